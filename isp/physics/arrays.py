@@ -1,0 +1,52 @@
+"""Users' arrays, NumPy or torch, to complex tensors and back."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+Array = Any  # a NumPy array or a tensor, whichever the user gave
+
+
+def as_complex(name: str, values: Array) -> Tensor:
+    """complex128 from double-precision input, complex64 from any other."""
+    if not isinstance(values, Tensor):
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufc":
+            raise ValueError(f"{name} must be an array of numbers, got {values!r:.80}")
+        values = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+    double = values.dtype in (torch.float64, torch.complex128)
+    return values.to(torch.complex128 if double else torch.complex64).resolve_conj()
+
+
+def check_shape(name: str, values: Tensor, shape: tuple[int, ...]) -> None:
+    """Require `shape` as the last axes, and at least one scene."""
+    if values.shape[-len(shape) :] != shape or values.numel() == 0:
+        expected = ", ".join(map(str, shape))
+        raise ValueError(f"{name} must have shape (..., {expected}), got {tuple(values.shape)}")
+
+
+def check_finite(name: str, values: Tensor) -> None:
+    if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
+        raise ValueError(f"{name} holds NaN or infinity, first at {bad[0].tolist()}")
+
+
+def like(result: Tensor, given: Array) -> Array:
+    """`result` as a tensor if the user gave one, else as a NumPy array."""
+    return result if isinstance(given, Tensor) else result.numpy(force=True)
+
+
+def abs2(values: Tensor) -> Tensor:
+    """|z|^2 of a complex tensor, without the square root."""
+    return values.real.square() + values.imag.square()
+
+
+def energy(values: Tensor, axes: int) -> Tensor:
+    """The sum of |z|^2 over the last `axes` axes."""
+    return torch.view_as_real(values.resolve_conj()).flatten(-axes - 1).square().sum(-1)
+
+
+def divide(numerator: Tensor, denominator: Tensor) -> Tensor:
+    """A quotient that is the numerator where the denominator is 0, as in an empty scene's 0/0."""
+    return numerator / torch.where(denominator == 0, 1, denominator)

@@ -1,0 +1,50 @@
+"""Back-propagation (BP), the non-iterative estimate of the contrast."""
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from isp.physics.arrays import divide, energy
+from isp.physics.operators import CACHE_POINTS, Operators
+
+
+def backpropagated_current(ops: Operators, e_sca_mea: Tensor) -> Tensor:
+    """J = gamma G_mea^H E_sca_mea: (..., S, R) to (..., S, N, N)."""
+    return ops.g_mea_adjoint(_fitted(ops, e_sca_mea))
+
+
+def backpropagate(ops: Operators, e_sca_mea: Tensor) -> Tensor:
+    """chi = sum_s J conj(E) / sum_s |E|^2, with E = E_inc + G_DOI J: (B, S, R) to (B, N, N)."""
+    radiated = _tables(ops)[1]
+    scale = abs(ops.geometry.amplitude)
+    e_inc = ops.e_inc.flatten(1) / scale
+    images = []
+    step = max(1, CACHE_POINTS // e_inc.numel() // 2) if e_sca_mea.is_cpu else 256
+    for weights in _fitted(ops, e_sca_mea / scale).split(step):
+        j, field = weights @ ops.adjoint_rows, (weights @ radiated).add_(e_inc)
+        images.append(fit_contrast(j, field, -2))
+    return torch.cat(images).unflatten(1, ops.e_inc.shape[1:])
+
+
+def fit_contrast(j: Tensor, e_tot: Tensor, dim: int) -> Tensor:
+    """The chi that best fits J = chi E_tot over the illuminations along `dim`."""
+    conjugate = e_tot.conj_physical()
+    return divide((j * conjugate).sum(dim), (e_tot * conjugate).sum(dim).real)
+
+
+def _fitted(ops: Operators, e_sca_mea: Tensor) -> Tensor:
+    """gamma E_sca_mea, where gamma fits G_mea G_mea^H E_sca_mea to it for each source."""
+    measured = e_sca_mea * ops.mask
+    gram = _tables(ops)[0]
+    echo = (measured @ gram * ops.mask).to(torch.complex128)
+    gamma = divide(torch.linalg.vecdot(echo, measured.to(echo.dtype)), energy(echo, 1))
+    return gamma[..., None].to(measured.dtype) * measured
+
+
+@lru_cache(maxsize=24)
+@torch.inference_mode(False)
+def _tables(ops: Operators) -> tuple[Tensor, Tensor]:
+    """G_mea G_mea^H and G_DOI G_mea^H, transposed. With them BP needs no FFT."""
+    rows = ops.receiver_rows
+    return ops.adjoint_rows @ rows.flatten(1).T, ops.g_doi(rows.conj()).flatten(1)

@@ -1,0 +1,58 @@
+"""Direct solve of (1/chi - G_DOI) J = E_inc on the cells where chi is not zero."""
+
+import torch
+from torch import Tensor
+
+from isp.physics.operators import Operators
+
+PANEL = 64  # rows eliminated at a time
+
+
+class DirectSolver:
+    """Block LU factors of a batch of scenes, chi (B, N, N).
+
+    The matrix is complex symmetric, so L is read off U, which halves the work of a general LU.
+    Pivoting stays inside each panel: a leading block is the scattering problem of a part of the
+    object, which radiates and so is not singular. `StateEquation` checks the residual.
+    """
+
+    def __init__(self, ops: Operators, chi: Tensor) -> None:
+        pixels, chi = chi.shape[-1], chi.flatten(1)
+        count = int((chi != 0).sum(1).max())
+        # Smaller supports are padded with cells of air, given a contrast below rounding.
+        self.cells = (chi == 0).to(torch.uint8).argsort(dim=1, stable=True)[:, :count]
+        chi = chi.gather(1, self.cells)
+        self.occupied = chi != 0
+        diagonal = 1 / torch.where(self.occupied, chi, torch.finfo(chi.dtype).eps ** 2)
+
+        # G[a, b] is the kernel's entry at position[a] - position[b], from its centre.
+        kernel = -ops.kernel.flatten()
+        position = (self.cells // pixels * len(ops.kernel) + self.cells % pixels).int()
+        centred = position + len(kernel) // 2
+
+        self.panels = [(start, min(start + PANEL, count)) for start in range(0, count, PANEL)]
+        self.factors = lu = chi.new_empty(len(chi), count, count)
+        for start, stop in self.panels:
+            offsets = centred[:, start:stop, None] - position[:, None, start:]
+            rows = kernel.index_select(0, offsets.flatten()).view(offsets.shape)
+            rows.diagonal(dim1=1, dim2=2).add_(diagonal[:, start:stop])
+            rows.baddbmm_(lu[:, start:stop, :start], lu[:, :start, start:], alpha=-1)
+            pivot, rest = rows[..., : stop - start], rows[..., stop - start :]
+            inverse = torch.linalg.inv_ex(pivot).inverse
+            inverse = (inverse + inverse.mT) / 2  # any asymmetry would grow from panel to panel
+            lu[:, start:stop, start:stop] = inverse
+            lu[:, start:stop, stop:] = inverse @ rest
+            lu[:, stop:, start:stop] = rest.mT
+
+    def __call__(self, incident: Tensor) -> Tensor:
+        """J for the incident fields (B, S, N, N), in that shape."""
+        cells = self.cells[:, None].expand(-1, incident.shape[1], -1)
+        x, lu = incident.flatten(2).gather(2, cells).mT.contiguous(), self.factors
+        for start, stop in self.panels:
+            rest = x[:, start:stop].baddbmm(lu[:, start:stop, :start], x[:, :start], alpha=-1)
+            x[:, start:stop] = lu[:, start:stop, start:stop] @ rest
+        for start, stop in reversed(self.panels):
+            x[:, start:stop] -= lu[:, start:stop, stop:] @ x[:, stop:]
+        j = incident.new_zeros(incident.shape)
+        j.flatten(2).scatter_(2, cells, x.mT * self.occupied[:, None])
+        return j

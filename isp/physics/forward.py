@@ -1,0 +1,205 @@
+"""`simulate`: from contrast to fields."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from isp import checks
+from isp.physics.arrays import Array, as_complex, check_finite, check_shape, divide, like
+from isp.physics.geometry import MAX_PIXELS, Geometry
+from isp.physics.operators import Operators, operators
+from isp.physics.state import (
+    SOLVERS,
+    ConvergenceError,
+    InducedCurrent,
+    StateEquation,
+    batches,
+)
+
+TARGET_ERROR = 0.03
+SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+MAX_AUTO_PIXELS = 1024
+SAFETY = 1.25  # on the error estimate, as grids near a resonance converge irregularly
+TRUSTED_CELLS = 8  # cells a wavelength inside the object, below which two grids may agree by chance
+SCENES_AT_ONCE = 2**22  # cells of split scenes held together
+
+
+@dataclass
+class _Scene:
+    """One scene's solution at one frequency."""
+
+    ops: Operators  # on the split grid
+    split: int
+    e_sca_mea: Tensor  # (S, R)
+    cells: Tensor | slice  # where J is kept: its support, or everywhere under autograd
+    currents: Tensor  # (S, cells)
+    error: float = float("nan")
+
+    def j(self) -> Tensor:
+        j = torch.zeros_like(self.ops.e_inc)
+        j.flatten(1)[:, self.cells] = self.currents
+        return j
+
+    def e_sca_doi(self) -> Tensor:
+        return self.ops.g_doi(self.j())
+
+    def e_tot(self) -> Tensor:
+        return self.e_sca_doi().add_(self.ops.e_inc)
+
+
+class Fields:
+    """What `simulate` returns, as NumPy arrays or tensors like chi.
+
+    Volume fields are computed when first asked for. Where cells were split, they are means over
+    each cell of the given grid. With several wavelengths, every array has an axis F after the
+    batch's.
+
+    Attributes:
+        e_sca_mea: (..., S, R), zero at the pairs that the geometry's mask leaves out.
+        oversample: (...), how many times each cell's side was split.
+        error: (...), estimated relative discretisation error of `e_sca_mea` under
+            `oversample="auto"`; otherwise NaN.
+    """
+
+    def __init__(self, scenes: list[_Scene], shape: tuple[int, ...], given: Array) -> None:
+        self._scenes, self._shape, self._given = scenes, shape, given
+        self.e_sca_mea = self._shaped(torch.stack([scene.e_sca_mea for scene in scenes]))
+        self.oversample = self._shaped(torch.tensor([scene.split for scene in scenes]))
+        self.error = self._shaped(torch.tensor([scene.error for scene in scenes]))
+
+    @cached_property
+    def j(self) -> Array:
+        """J = chi E_tot, (..., S, N, N)."""
+        return self._volume(_Scene.j)
+
+    @cached_property
+    def e_sca_doi(self) -> Array:
+        """E_sca_DOI = G_DOI J, (..., S, N, N)."""
+        return self._volume(_Scene.e_sca_doi)
+
+    @cached_property
+    def e_tot(self) -> Array:
+        """E_tot = E_inc + G_DOI J, (..., S, N, N)."""
+        return self._volume(_Scene.e_tot)
+
+    def _volume(self, field: Callable[[_Scene], Tensor]) -> Array:
+        first = self._scenes[0]
+        pixels = first.ops.geometry.pixels // first.split
+        shape = (len(self._scenes), len(first.currents), pixels, pixels)
+        size = torch.Size(shape).numel() * first.currents.itemsize
+        checks.fits_memory(f"a volume field of {len(self._scenes):,} scenes", size)
+        volume = first.currents.new_empty(shape)
+        for index, scene in enumerate(self._scenes):
+            volume[index] = merge_cells(field(scene), scene.split)
+        return self._shaped(volume)
+
+    def _shaped(self, values: Tensor) -> Array:
+        return like(values.reshape(self._shape + values.shape[1:]), self._given)
+
+
+def simulate(
+    geometry: Geometry,
+    chi: Array,
+    oversample: int | str = "auto",
+    solver: str = "auto",
+    tolerance: float | None = None,
+) -> Fields:
+    """Solve the forward problem for contrast maps chi (..., N, N), differentiably in chi.
+
+    Args:
+        chi: real or complex, NumPy or torch. Double precision in gives complex128 out.
+        oversample: how many times to split each cell's side. "auto" splits each scene until
+            the estimated discretisation error of its measurements is under 3%.
+        solver: "direct" on the support, "krylov" by FFT, or "auto" for the cheaper.
+        tolerance: relative residual; by default 3e-5 in complex64 and 1e-10 in complex128.
+
+    Raises:
+        ValueError: for bad input, and for a solve that does not converge.
+    """
+    maps = as_complex("chi", chi)
+    check_shape("chi", maps, (geometry.pixels, geometry.pixels))
+    check_finite("chi", maps)
+    checks.choice("solver", solver, SOLVERS)
+    if tolerance is not None:
+        checks.positive("tolerance", tolerance)
+    if oversample != "auto":
+        checks.integer('oversample, unless "auto",', oversample, 1, MAX_PIXELS // geometry.pixels)
+    shape, maps = maps.shape[:-2], maps.reshape(-1, *maps.shape[-2:])
+
+    def solve(single: Geometry) -> list[_Scene]:
+        if oversample == "auto":
+            return _solve_to_target(single, maps, solver, tolerance)
+        return _solve(single, maps, int(oversample), solver, tolerance)
+
+    by_scene = zip(*map(solve, geometry.per_frequency), strict=True)
+    scenes = [scene for frequencies in by_scene for scene in frequencies]
+    return Fields(scenes, (*shape, *geometry.data_shape[:-2]), chi)
+
+
+def split_cells(images: Tensor, split: int) -> Tensor:
+    return images.repeat_interleave(split, -1).repeat_interleave(split, -2)
+
+
+def merge_cells(images: Tensor, split: int) -> Tensor:
+    """Means over squares of split x split cells."""
+    if split == 1:
+        return images
+    return images.unflatten(-1, (-1, split)).unflatten(-3, (-1, split)).mean((-1, -3))
+
+
+def _solve(
+    geometry: Geometry, chi: Tensor, split: int, solver: str, tolerance: float | None
+) -> list[_Scene]:
+    fine = geometry if split == 1 else geometry.replace(pixels=geometry.pixels * split)
+    ops = operators(fine, chi)
+    scenes: list[_Scene] = []
+    for chunk in chi.split(max(1, SCENES_AT_ONCE // fine.pixels**2)):
+        maps = split_cells(chunk, split)
+        values = maps.detach()
+        values = values * (values.abs() > torch.finfo(chi.dtype).tiny ** 0.5)  # 1/chi is finite
+        solved = {}
+        for batch in batches(ops, values, solver):
+            equation = StateEquation(ops, values[batch], solver, tolerance)
+            currents = InducedCurrent.apply(maps[batch], equation)
+            for index, j, measured in zip(batch, currents, ops.g_mea(currents), strict=True):
+                cells = slice(None) if j.requires_grad else values[index].flatten().nonzero()[:, 0]
+                solved[index] = _Scene(ops, split, measured, cells, j.flatten(1)[:, cells])
+        scenes += [solved[index] for index in range(len(chunk))]
+    return scenes
+
+
+def _solve_to_target(
+    geometry: Geometry, chi: Tensor, solver: str, tolerance: float | None
+) -> list[_Scene]:
+    """Split cells until Richardson's estimate, from error ~ 1 / split^2, meets the target."""
+    index_of_refraction = (1 + chi.detach()).abs().amax((1, 2)).clamp(min=1).sqrt()
+    cells = 2 * torch.pi / abs(geometry.wavenumber) / geometry.cell_size / index_of_refraction
+    splits = [s for s in SPLITS if s * geometry.pixels <= max(MAX_AUTO_PIXELS, 2 * geometry.pixels)]
+    if cells.min() * splits[-1] < TRUSTED_CELLS:
+        raise ValueError(
+            f"the grid has {float(cells.min()):.2g} cells a wavelength inside the object, too few "
+            "to refine: check the units of size and wavelength, and the scale of chi"
+        )
+    scenes = _solve(geometry, chi, 1, solver, tolerance)
+    pending = list(range(len(chi)))
+    for split in splits[1:]:
+        finer = _solve(geometry, chi[pending], split, solver, tolerance)
+        for index, fine in zip(pending, finer, strict=True):
+            coarse, scenes[index] = scenes[index], fine
+            old, new = (scene.e_sca_mea.detach().to(torch.complex128) for scene in (coarse, fine))
+            change = float(divide((new - old).norm(), new.norm()))
+            fine.error = SAFETY * change / ((split / coarse.split) ** 2 - 1)
+        pending = [
+            index
+            for index in pending
+            if scenes[index].error >= TARGET_ERROR or cells[index] * split < TRUSTED_CELLS
+        ]
+        if not pending:
+            return scenes
+    raise ConvergenceError(
+        f"scene {pending[0]} still has an estimated error of {scenes[pending[0]].error:.0%} with "
+        f"cells split {splits[-1]} times; give oversample a number to accept such an error"
+    )

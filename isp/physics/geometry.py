@@ -1,0 +1,242 @@
+"""Where the antennas and the cells are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from isp import checks
+
+SPEED_OF_LIGHT = 299_792_458.0
+KERNELS = ("corrected", "richmond")
+MAX_PIXELS = 2048
+
+
+def ring(count: int, radius: float, start: float = 0.0, span: float = 360.0) -> NDArray:
+    """Positions (count, 2) in metres; antenna n is at start + span n / count degrees."""
+    steps = np.arange(checks.integer("count", count, high=100_000)) / count
+    angles = np.deg2rad(checks.number("start", start) + checks.number("span", span) * steps)
+    return checks.positive("radius", radius) * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Geometry:
+    """A measurement set-up around a square domain centred on the origin.
+
+    Args:
+        wavelength: in vacuum, metres. A list of F gives all fields an axis F before S.
+        size: side of the domain, metres.
+        pixels: cells along a side, N.
+        sources: line sources (S, 2), metres. Each radiates amplitude (i/4) H0(k r).
+        receivers: (R, 2), metres.
+        kernel: "corrected" (corrected trapezoidal rule) or "richmond" (pulse basis).
+        mask: (S, R) or (F, S, R), true for the pairs that were measured. Default: all.
+        plane_waves: in place of `sources`, directions of travel (S,) in degrees from +x.
+            Each is amplitude exp(i k d.r).
+        background: relative permittivity of the medium, complex if it is lossy.
+        amplitude: complex factor on every incident field.
+    """
+
+    wavelength: float | tuple[float, ...]
+    size: float
+    pixels: int
+    sources: NDArray | None
+    receivers: NDArray
+    kernel: str
+    mask: NDArray
+    plane_waves: NDArray | None
+    background: complex
+    amplitude: complex
+
+    def __init__(
+        self,
+        wavelength: ArrayLike,
+        size: float,
+        pixels: int,
+        sources: ArrayLike | None = None,
+        receivers: ArrayLike | None = None,
+        kernel: str = "corrected",
+        mask: ArrayLike | None = None,
+        plane_waves: ArrayLike | None = None,
+        background: complex | str = 1.0,
+        amplitude: complex | str = 1.0,
+    ) -> None:
+        if (sources is None) == (plane_waves is None):
+            raise ValueError("give either sources or plane_waves")
+        lengths = _array("wavelength", wavelength, "a number or a list", 0, 1)
+        wavelengths = tuple(checks.positive("wavelength", value) for value in lengths.flat)
+        size = checks.positive("size", size)
+        vars(self).update(
+            wavelength=wavelengths if lengths.ndim else wavelengths[0],
+            size=size,
+            pixels=checks.integer("pixels", pixels, high=MAX_PIXELS),
+            sources=None if sources is None else _antennas("sources", sources, size),
+            receivers=_antennas("receivers", receivers, size),
+            kernel=checks.choice("kernel", kernel, KERNELS),
+            plane_waves=None
+            if plane_waves is None
+            else _array("plane_waves", plane_waves, "a list of angles", 1),
+            background=_complex("background", background),
+            amplitude=_complex("amplitude", amplitude),
+        )
+        if self.background.real <= 0 or self.background.imag < 0:
+            raise ValueError(
+                "background needs a positive real part and, under exp(-iwt), an imaginary "
+                f"part of at least 0; got {self.background}"
+            )
+        vars(self)["mask"] = _mask(mask, self.data_shape)
+
+    @classmethod
+    def paper(cls, **changes: Any) -> Geometry:
+        """The paper's set-up: 36 antennas at 10 wavelengths, 5.6 wavelengths in 64 cells."""
+        antennas = ring(36, 0.75)
+        paper = {"wavelength": 0.075, "size": 0.42, "pixels": 64}
+        return cls(**(paper | {"sources": antennas, "receivers": antennas} | changes))
+
+    def replace(self, **changes: Any) -> Geometry:
+        """A copy with some arguments changed."""
+        return replace(self, **({"mask": None} if self.mask.all() else {}) | changes)
+
+    @property
+    def multifrequency(self) -> bool:
+        """Whether fields have a frequency axis."""
+        return isinstance(self.wavelength, tuple)
+
+    @property
+    def wavelengths(self) -> tuple[float, ...]:
+        return self.wavelength if isinstance(self.wavelength, tuple) else (self.wavelength,)
+
+    @property
+    def frequencies(self) -> tuple[float, ...]:
+        """In Hz."""
+        return tuple(SPEED_OF_LIGHT / wavelength for wavelength in self.wavelengths)
+
+    @cached_property
+    def per_frequency(self) -> tuple[Geometry, ...]:
+        """One geometry without a frequency axis for each wavelength."""
+        if not self.multifrequency:
+            return (self,)
+        pairs = zip(self.wavelengths, self.mask, strict=True)
+        return tuple(self.replace(wavelength=length, mask=mask) for length, mask in pairs)
+
+    @property
+    def wavenumber(self) -> complex:
+        """k in the background, 1/m, at the shortest wavelength."""
+        return complex(2 * np.pi / min(self.wavelengths) * np.sqrt(self.background))
+
+    @property
+    def cell_size(self) -> float:
+        return self.size / self.pixels
+
+    @property
+    def axis(self) -> NDArray:
+        """Cell centres (N,) along x or y, metres."""
+        return (np.arange(self.pixels) - (self.pixels - 1) / 2) * self.cell_size
+
+    @property
+    def directions(self) -> NDArray:
+        """Unit vectors (S, 2) along which the plane waves travel."""
+        assert self.plane_waves is not None
+        angles = np.deg2rad(self.plane_waves)
+        return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+    @property
+    def data_shape(self) -> tuple[int, ...]:
+        """(S, R), or (F, S, R) with several wavelengths."""
+        sources = self.directions if self.sources is None else self.sources
+        pairs = (len(sources), len(self.receivers))
+        return (len(self.wavelengths), *pairs) if self.multifrequency else pairs
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, from which `Geometry(**values)` makes this geometry again."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values |= {"mask": None if self.mask.all() else self.mask.astype(int)}
+        values |= {"background": str(self.background), "amplitude": str(self.amplitude)}
+        return {name: np.asarray(value).tolist() for name, value in values.items()}
+
+    def differences(self, other: Geometry) -> list[str]:
+        """How `other` differs from this geometry by more than single-precision rounding."""
+        found = []
+        for field in fields(self):
+            ours, theirs = getattr(self, field.name), getattr(other, field.name)
+            a, b = np.asarray(ours), np.asarray(theirs)
+            if a.shape == b.shape and a.dtype.kind in "fc" and b.dtype.kind in "fc":
+                same = np.abs(a - b).max() <= 1e-6 * np.abs(a).max()
+            else:
+                same = np.array_equal(a, b)
+            if not same and max(a.size, b.size) <= 4:
+                found.append(f"{field.name} ({ours} against {theirs})")
+            elif not same:
+                detail = "other values" if a.shape == b.shape else f"{a.shape} against {b.shape}"
+                found.append(f"{field.name} ({detail})")
+        return found
+
+    @cached_property
+    def _identity(self) -> str:
+        return repr(self.to_dict())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Geometry) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __repr__(self) -> str:
+        sources, receivers = self.data_shape[-2:]
+        return (
+            f"Geometry(wavelength={self.wavelength}, size={self.size}, pixels={self.pixels}, "
+            f"{sources} sources, {receivers} receivers, kernel={self.kernel!r})"
+        )
+
+
+def _array(name: str, value: Any, expected: str, *dimensions: int) -> NDArray:
+    """A read-only float64 copy."""
+    try:
+        array = np.asarray(value).astype(float, casting="same_kind")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be {expected}, got {value!r:.80}") from error
+    if array.ndim not in dimensions or array.size == 0:
+        raise ValueError(f"{name} must be {expected}, got shape {array.shape}")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} holds NaN or infinity")
+    array.flags.writeable = False
+    return array
+
+
+def _antennas(name: str, value: Any, size: float) -> NDArray:
+    positions = _array(name, value, "positions of shape (count, 2)", 2)
+    if positions.shape[1] != 2:
+        raise ValueError(f"{name} must have shape (count, 2), got {positions.shape}")
+    inside = np.flatnonzero(np.abs(positions).max(axis=1) <= size / 2)
+    if inside.size:
+        x, y = positions[inside[0]]
+        raise ValueError(
+            f"{name}[{inside[0]}], at ({x:.4g}, {y:.4g}) m, is inside the domain, "
+            f"a square of side {size:g} m"
+        )
+    return positions
+
+
+def _complex(name: str, value: Any) -> complex:
+    try:
+        result = complex(value.replace(" ", "") if isinstance(value, str) else value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a number such as 2 or 20+5j, got {value!r}") from error
+    if result == 0 or not np.isfinite(result):
+        raise ValueError(f"{name} must be finite and not zero, got {value!r}")
+    return result
+
+
+def _mask(value: ArrayLike | None, shape: tuple[int, ...]) -> NDArray:
+    mask = np.ones(shape, bool) if value is None else np.asarray(value)
+    if mask.shape not in (shape, shape[-2:]):
+        raise ValueError(f"mask must have shape {shape}, got {mask.shape}")
+    if not np.isin(mask, (0, 1)).all():
+        raise ValueError("mask must hold only true and false")
+    if not mask.any(axis=(-2, -1)).all():
+        raise ValueError("mask leaves no measured pair")
+    return np.broadcast_to(mask.astype(bool), shape)
