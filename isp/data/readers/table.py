@@ -1,0 +1,125 @@
+"""Tables of numbers in text files, as programs and spreadsheets write them."""
+
+import csv
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from isp import checks
+
+NUMBER = re.compile(r"[-+\u2212(]*(\d|[.,]\d|nan$|inf$)[-+\d.,eij) ]*", re.IGNORECASE)
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass
+class Table:
+    title: list[str]  # the lines above the first row of numbers
+    header: list[str]  # empty if the columns have no names
+    rows: list[list[str]]
+    lines: list[int]  # each row's line in the file, from 1
+
+    def numbers(self, column: int, kind: type = float) -> NDArray:
+        """One column, finite, as float or complex."""
+        cells = [row[column] for row in self.rows]
+        values = np.array([_number(cell, kind) for cell in cells])
+        name = self.header[column] if self.header else f"column {column + 1}"
+        if (bad := np.flatnonzero(~np.isfinite(values))).size:
+            line, cell = self.lines[bad[0]], cells[bad[0]]
+            raise ValueError(f"line {line}: {name} must be a finite number, got {cell!r:.40}")
+        commas = [n for n, cell in enumerate(cells) if "," in cell]
+        if commas and all(GROUPED.fullmatch(cells[n]) for n in commas) and self._has_points():
+            raise ValueError(
+                f"line {self.lines[commas[0]]}: the comma in {name} = {cells[commas[0]]} may mark "
+                "thousands or decimals; write numbers without separators of thousands"
+            )
+        return values
+
+    def _has_points(self) -> bool:
+        return any("." in cell and NUMBER.fullmatch(cell) for row in self.rows for cell in row)
+
+    def place(self, shape: tuple[int, ...], index: tuple[NDArray, ...], what: str) -> NDArray:
+        """The row at each cell of an array, or -1, given each row's `index` in it."""
+        checks.fits_memory(f"an array of shape {shape}", 64 * np.prod(shape, dtype=float))
+        rows, order = np.full(shape, -1), np.arange(len(self.rows))
+        rows[index] = order
+        if (lost := np.flatnonzero(rows[index] != order)).size:
+            first, second = sorted((self.lines[lost[0]], self.lines[rows[index][lost[0]]]))
+            raise ValueError(f"line {second} duplicates the {what} of line {first}")
+        return rows
+
+
+def read_table(path: Path) -> Table:
+    checks.fits_memory("reading this table", 30 * path.stat().st_size)
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise ValueError("not a MATLAB, .npz or HDF5 file, nor UTF-8 text (save tables as UTF-8)")
+    filled = {n: line for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\x1a')}
+    body = {n: line for n, line in filled.items() if not line.lstrip(' "').startswith(("#", "%"))}
+    separator = _separator(list(body.values()))
+    cells = {n: _split(line, separator) for n, line in body.items()}
+    lines = [n for n, row in cells.items() if _is_data(row)]
+    if not lines:
+        raise ValueError("no rows of numbers: the file is empty, truncated or not a table")
+    title = [line for n, line in filled.items() if n < lines[0]]
+    header = _split(title[-1].lstrip("#% "), separator) if title else []
+    width = int(np.bincount([len(cells[n]) for n in lines]).argmax())
+    if len(header) < width or (separator is None and len(header) > width):
+        header = []
+    lines = [n for n, row in cells.items() if n >= lines[0] and row != header]
+    for n in lines:
+        if len(cells[n]) > max(width, len(header)) or (
+            len(cells[n]) < width and (n == lines[-1] or not header)
+        ):
+            cause = ": the file is truncated, or ends with a note" if n == lines[-1] else ""
+            raise ValueError(f"line {n} has {len(cells[n])} values, not {width}{cause}")
+    rows = [cells[n] + [""] * (len(header) - len(cells[n])) for n in lines]
+    if not text[-1].isspace() and _is_cut([row[width - 1] for row in rows]):
+        raise ValueError(f"line {lines[-1]} ends within a number: the file is truncated")
+    return Table(title, header, rows, lines)
+
+
+def _separator(lines: list[str]) -> str | None:
+    """The character between cells, or None for any run of blanks."""
+    sample = lines[len(lines) * 2 // 3] if lines else ""
+    if "\t" in sample and any(re.search(r'\t *"?[a-zA-Z]', line) for line in lines[:50]):
+        return "\t"
+    for separator in ";|":
+        if separator in sample:
+            return separator
+    # Blanks between two numbers show that commas are decimal marks.
+    return "," if "," in sample and len(re.findall(r"\d\s+[-+]?\d", sample)) < 2 else None
+
+
+def _split(line: str, separator: str | None) -> list[str]:
+    if separator is None:
+        return re.sub(r"\s+(?=[\[(][a-zA-Z]+[\])])", "", line).split()  # "x (mm)" is one name
+    row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    cells = [cell.strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _is_data(row: list[str]) -> bool:
+    count = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
+    return count >= 3 and 2 * count >= sum(map(bool, row))
+
+
+def _is_cut(column: list[str]) -> bool:
+    """Whether the last number is shorter than the fixed format of those above it."""
+    *above, last = (
+        re.split("[.,]", cell)[-1] if re.search("[.,]", cell) else "" for cell in column
+    )
+    lengths = set(map(len, above))
+    return len(lengths) == 1 and len(above) > 5 and len(last) < min(lengths)
+
+
+def _number(cell: str, kind: type) -> complex:
+    cell = cell.replace(",", ".").replace("\u2212", "-")
+    try:
+        return kind(cell.replace(" ", "").replace("i", "j") if kind is complex else cell)
+    except ValueError:
+        return np.nan
