@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from isp.data.readers import names
+from isp.data.readers.contents import Contents
 from isp.data.readers.recording import Recording
 from isp.data.readers.table import Table
 from isp.physics.geometry import SPEED_OF_LIGHT, ring
@@ -42,6 +44,23 @@ LAYOUTS = (
 # horn's E-plane. TM files see its H-plane, which gives 0.4-0.55, 0.08-0.1 and 0.02.
 E_PLANE = {2: (0.03, 0.2), 3: (0.25, 0.5), 4: (0.1, 0.3)}
 TE = "holds TE polarisation ({}), and isp solves only TM: use the target's TM file"
+
+
+def is_fresnel(contents: Contents) -> bool:
+    """Whether a table has seven columns without names of ours. Any other needs a header."""
+    assert contents.table is not None
+    table = contents.table
+    if any(contents.is_column(name) for name in names.ALIASES):
+        return False
+    if len(table.rows[0]) != 7:
+        if table.header:
+            return False
+        raise ValueError(f"no header above line {table.lines[0]} names the columns")
+    fixed = {"time_convention": "engineering", "length_unit": "m", "frequency_unit": "ghz"}
+    for option, value in contents.stated.items():
+        if value and str(value).lower() != fixed.get(option):
+            raise ValueError(f"the Institut Fresnel's format fixes {option}: leave it out")
+    return True
 
 
 def read_fresnel(table: Table) -> Recording:

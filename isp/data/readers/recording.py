@@ -1,6 +1,6 @@
 """What a reader finds in a file, and how that becomes a Measurement."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from isp.data.readers.calibration import calibrate
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry
 
 # Arguments of Geometry in SI units, `wavelength` always an array (F,). Any may be missing.
+# Receivers that turn with the source add `slots`, their indices (S, count) among `receivers`.
 Setup = dict[str, Any]
 
 
@@ -37,10 +38,9 @@ def build_geometry(setup: Setup, frequencies: Any) -> tuple[Geometry, NDArray]:
     if "size" not in setup:
         raise ValueError("state the side of the square to image, in metres, as in size=0.2")
     chosen = choose(setup["wavelength"], frequencies)
-    values = {"pixels": 64} | setup
+    values = {"pixels": 64} | {f.name: setup[f.name] for f in fields(Geometry) if f.name in setup}
     values["wavelength"] = setup["wavelength"][chosen].squeeze()
-    if np.ndim(setup.get("mask")) == 3:
-        values["mask"] = setup["mask"][chosen if len(chosen) > 1 else chosen[0]]
+    values["mask"] = setup["mask"][chosen if len(chosen) > 1 else chosen[0]]
     geometry = Geometry(**values)
     across = geometry.size * abs(geometry.wavenumber) / (2 * np.pi)
     if not 0.01 <= across <= 500:
@@ -52,21 +52,26 @@ def build_geometry(setup: Setup, frequencies: Any) -> tuple[Geometry, NDArray]:
 
 
 def choose(wavelengths: NDArray, frequencies: Any) -> NDArray:
-    """Indices of `frequencies` (GHz or Hz; None for all) among `wavelengths`, ascending."""
-    held = SPEED_OF_LIGHT / wavelengths
-    if len(np.unique(held)) < len(held):
-        raise ValueError(f"a frequency is repeated among {_gigahertz(held)}")
-    chosen = set(range(len(held))) if frequencies is None else set()
-    for value in [] if frequencies is None else checks.listed(frequencies):
-        wanted = checks.positive("frequencies", value) * np.array([[1], [1e9]])
-        error = np.abs(held / wanted - 1).min(axis=0)
-        if error.min() > 1e-3:  # lets c = 3e8 m/s pass
-            raise ValueError(f"no frequency {value:g} (GHz or Hz); there are {_gigahertz(held)}")
-        chosen.add(int(error.argmin()))
+    """Indices of `frequencies` (None for all) among `wavelengths`, ascending in frequency."""
+    if len(np.unique(wavelengths)) < len(wavelengths):
+        raise ValueError(f"a frequency is repeated among {_gigahertz(wavelengths)}")
+    if frequencies is None:
+        return np.argsort(-wavelengths)
+    chosen = {match(wavelengths, value) for value in checks.listed(frequencies)}
     if not chosen:
-        raise ValueError(f"frequencies is empty; there are {_gigahertz(held)}")
-    return np.array(sorted(chosen, key=lambda n: held[n]))
+        raise ValueError(f"frequencies is empty; there are {_gigahertz(wavelengths)}")
+    return np.array(sorted(chosen, key=lambda n: -wavelengths[n]))
 
 
-def _gigahertz(frequencies: NDArray) -> str:
+def match(wavelengths: NDArray, frequency: Any) -> int:
+    """The index among `wavelengths` of a frequency in GHz or Hz."""
+    hertz = checks.positive("frequencies", frequency) * np.array([[1], [1e9]])
+    error = np.abs(wavelengths * hertz / SPEED_OF_LIGHT - 1).min(axis=0)
+    if error.min() > 1e-3:  # lets c = 3e8 m/s pass
+        raise ValueError(f"no frequency {frequency:g}; there are {_gigahertz(wavelengths)}")
+    return int(error.argmin())
+
+
+def _gigahertz(wavelengths: NDArray) -> str:
+    frequencies = SPEED_OF_LIGHT / wavelengths
     return ", ".join(f"{value / 1e9:.6g}" for value in np.sort(frequencies)) + " GHz"

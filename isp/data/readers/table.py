@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -21,18 +22,27 @@ class Table:
     rows: list[list[str]]
     lines: list[int]  # each row's line in the file, from 1
 
-    def numbers(self, column: int, kind: type = float) -> NDArray:
-        """One column, finite, as float or complex."""
+    def keep(self, wanted: NDArray) -> None:
+        if not wanted.any():
+            raise ValueError("no row is left to read")
+        self.rows, self.lines = (
+            list(compress(self.rows, wanted)),
+            list(compress(self.lines, wanted)),
+        )
+
+    def numbers(self, column: int) -> NDArray:
+        """One column, finite; complex if it has cells such as 1+2j."""
         cells = [row[column] for row in self.rows]
-        values = np.array([_number(cell, kind) for cell in cells])
-        name = self.header[column] if self.header else f"column {column + 1}"
+        values = np.array([_number(cell) for cell in cells])
         if (bad := np.flatnonzero(~np.isfinite(values))).size:
             line, cell = self.lines[bad[0]], cells[bad[0]]
-            raise ValueError(f"line {line}: {name} must be a finite number, got {cell!r:.40}")
+            raise ValueError(
+                f"line {line}: column {column + 1} must be a finite number, got {cell!r:.40}"
+            )
         commas = [n for n, cell in enumerate(cells) if "," in cell]
         if commas and all(GROUPED.fullmatch(cells[n]) for n in commas) and self._has_points():
             raise ValueError(
-                f"line {self.lines[commas[0]]}: the comma in {name} = {cells[commas[0]]} may mark "
+                f"line {self.lines[commas[0]]}: the comma in {cells[commas[0]]} may mark "
                 "thousands or decimals; write numbers without separators of thousands"
             )
         return values
@@ -60,15 +70,17 @@ def read_table(path: Path) -> Table:
     body = {n: line for n, line in filled.items() if not line.lstrip(' "').startswith(("#", "%"))}
     separator = _separator(list(body.values()))
     cells = {n: _split(line, separator) for n, line in body.items()}
-    lines = [n for n, row in cells.items() if _is_data(row)]
+    lines = [n for n, row in cells.items() if _numeric(row) >= max(3, len(row) / 2)]
     if not lines:
         raise ValueError("no rows of numbers: the file is empty, truncated or not a table")
-    title = [line for n, line in filled.items() if n < lines[0]]
+    width, start = int(np.bincount([len(cells[n]) for n in lines]).argmax()), lines[0]
+    while separator and len(row := cells.get(start - 1, [])) == width and _numeric(row):
+        start -= 1  # a first row with bad cells
+    title = [line for n, line in filled.items() if n < start]
     header = _split(title[-1].lstrip("#% "), separator) if title else []
-    width = int(np.bincount([len(cells[n]) for n in lines]).argmax())
     if len(header) < width or (separator is None and len(header) > width):
         header = []
-    lines = [n for n, row in cells.items() if n >= lines[0] and row != header]
+    lines = [n for n, row in cells.items() if n >= start and row != header]
     for n in lines:
         if len(cells[n]) > max(width, len(header)) or (
             len(cells[n]) < width and (n == lines[-1] or not header)
@@ -103,9 +115,8 @@ def _split(line: str, separator: str | None) -> list[str]:
     return cells
 
 
-def _is_data(row: list[str]) -> bool:
-    count = sum(bool(NUMBER.fullmatch(cell)) for cell in row)
-    return count >= 3 and 2 * count >= sum(map(bool, row))
+def _numeric(row: list[str]) -> int:
+    return sum(bool(NUMBER.fullmatch(cell)) for cell in row)
 
 
 def _is_cut(column: list[str]) -> bool:
@@ -117,9 +128,11 @@ def _is_cut(column: list[str]) -> bool:
     return len(lengths) == 1 and len(above) > 5 and len(last) < min(lengths)
 
 
-def _number(cell: str, kind: type) -> complex:
+def _number(cell: str) -> complex:
     cell = cell.replace(",", ".").replace("\u2212", "-")
     try:
-        return kind(cell.replace(" ", "").replace("i", "j") if kind is complex else cell)
+        if cell.endswith(("i", "j", ")")):
+            return complex(cell.replace(" ", "").replace("i", "j"))
+        return float(cell)
     except ValueError:
         return np.nan

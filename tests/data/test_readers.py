@@ -1,0 +1,309 @@
+"""Users' measurement files and geometry YAML, against the exact series."""
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.io import loadmat, savemat
+from scipy.special import hankel1
+
+from isp.data.readers import read_geometry, read_measurement
+from isp.physics.geometry import SPEED_OF_LIGHT, Geometry, ring
+from isp.physics.series import disk_series
+
+HERTZ = np.array([2e9, 3e9])
+GEOMETRY = Geometry(SPEED_OF_LIGHT / HERTZ, 0.2, 64, ring(3, 0.7, 10), ring(4, 0.8))
+FIELD = disk_series(GEOMETRY, 0.02, 2 + 0.3j, (0.01, 0.03))
+WHOLE = {
+    "e_sca": FIELD,
+    "frequency_hz": HERTZ,
+    "sources_m": GEOMETRY.sources,
+    "receivers_m": GEOMETRY.receivers,
+    "size_m": 0.2,
+    "time_convention": "physics",
+}
+RIG = """\
+frequency: [2e9, 3 GHz]
+size_mm: 200
+sources: {count: 3, radius: 0.7, start: 10}
+receivers: [[0.8, 0], [0, 0.8], [-0.8, 0], [0, -0.8]]
+time_convention: physics
+"""
+
+
+def save_v73(path, content):
+    """As MATLAB does: axes reversed, complex numbers as a compound, text as uint16."""
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, value in content.items():
+            text = isinstance(value, str)
+            array = np.atleast_2d(np.array(list(map(ord, value)), "u2") if text else value).T
+            if np.iscomplexobj(array):
+                array = np.rec.fromarrays([array.real, array.imag], names="real,imag")
+            file[name] = array
+            file[name].attrs["MATLAB_class"] = np.bytes_("char" if text else "double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+def save_hdf5(path, content):
+    with h5py.File(path, "w") as file:
+        for name, value in content.items():
+            (file.attrs if isinstance(value, str) else file)[name] = value
+
+
+SAVERS = {
+    "a.npz": lambda path, content: np.savez(path, **content),
+    "a.h5": save_hdf5,
+    "v5.mat": savemat,
+    "v73.mat": save_v73,
+}
+
+
+def save(folder, name="a.npz", **changes):
+    content = {key: value for key, value in (WHOLE | changes).items() if value is not None}
+    SAVERS[name](folder / name, content)
+    return folder / name
+
+
+def write(folder, name, text):
+    (folder / name).write_text(text if isinstance(text, str) else "\n".join(text) + "\n")
+    return folder / name
+
+
+def check(measurement, geometry=GEOMETRY, field=FIELD):
+    assert not geometry.differences(measurement.geometry)
+    np.testing.assert_allclose(measurement.e_sca_mea, field, rtol=1e-6)
+
+
+def numbered_rows(first=1):
+    return ["source,receiver,frequency_ghz,re,im"] + [
+        f"{s + first},{r + first},{HERTZ[f] / 1e9},{e.real},{e.imag}"
+        for (f, s, r), e in np.ndenumerate(FIELD)
+    ]
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(
+    name=st.sampled_from(list(SAVERS)),
+    order=st.permutations(range(3)),
+    engineering=st.booleans(),
+    descending=st.booleans(),
+    state_axes=st.booleans(),
+    unit=st.sampled_from([("m", 1), ("cm", 100), ("mm", 1000)]),
+)
+def test_any_container_and_conventions_give_the_same_field(
+    tmp_path_factory, name, order, engineering, descending, state_axes, unit
+):
+    step = -1 if descending else 1
+    axes = ",".join(["frequency", "source", "receiver"][n] for n in order)
+    content = {
+        "Es": (FIELD.conj() if engineering else FIELD)[::step].transpose(order),
+        "Freq_MHz": HERTZ[::step] / 1e6,
+        "tx": GEOMETRY.sources.T * unit[1],
+        "rx": GEOMETRY.receivers * unit[1],
+        "size": 0.2 * unit[1],
+        "length_unit": unit[0],
+        "time_convention": "exp(+jwt)" if engineering else "exp(-iwt)",
+    }
+    path = tmp_path_factory.mktemp("any") / name
+    SAVERS[name](path, content | ({"axes": axes} if state_axes else {}))
+    check(read_measurement(path))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"time_convention": None}, "state time_convention=physics"),
+        ({"sources_m": None, "sources": GEOMETRY.sources}, "sources has no unit: state length_u"),
+        ({"frequency_hz": None, "frequency": [2, 3]}, "state frequency_unit="),
+        ({"frequency_hz": None}, "found no frequency"),
+        ({"size_m": None}, "size=0.2"),
+        ({"size_m": 2e-4}, "wavelengths across"),
+        ({"e_sca": None, "data": FIELD}, r"variables=\[e_sca:NAME\].* data"),
+        ({"e_sca": FIELD.real}, "e_sca is real"),
+        ({"e_sca": FIELD[:, :2]}, r"e_sca has shape \(2, 2, 4\)"),
+        ({"axes": "frequency receiver source"}, r"e_sca has shape \(2, 3, 4\)"),
+        ({"e_sca": FIELD * [1, 1, np.nan, 1]}, "e_sca is not finite .* receiver 2"),
+        ({"e_sca": np.stack([FIELD] * 5)}, "5 scenes: state scene="),
+        ({"e_sca": FIELD[..., :3], "receivers_m": ring(3, 1)}, r"axes=\[frequency,source,receiver"),
+        ({"e_sca": np.array([{}])}, "cannot read e_sca"),
+    ],
+)
+def test_what_is_unclear_or_wrong_stops(tmp_path, changes, message):
+    with pytest.raises(ValueError, match=message):
+        read_measurement(save(tmp_path, **changes))
+
+
+def test_options_state_what_the_file_does_not(tmp_path):
+    stack = np.stack([0 * FIELD[1].T, FIELD[1].T.conj()], axis=2)
+    savemat(tmp_path / "a.mat", {"out": {"A": stack, "nu": 3, "p": GEOMETRY.sources * 1e3}})
+    measurement = read_measurement(
+        tmp_path / "a.mat",
+        size=0.2,
+        geometry=write(tmp_path, "a.yaml", "receivers: {count: 4, radius: 800}"),
+        variables={"e_sca": "out.A", "frequency": "out.nu", "sources": "out.p"},
+        axes=["receiver", "source", "scene"],
+        time_convention="engineering",
+        length_unit="mm",
+        frequency_unit="ghz",
+        scene=1,
+    )
+    check(measurement, GEOMETRY.per_frequency[1], FIELD[1])
+
+
+def test_a_mask_excuses_nan(tmp_path):
+    mask = ~np.eye(3, 4, dtype=bool)
+    path = save(tmp_path, "v73.mat", e_sca=np.where(mask, FIELD, np.nan), mask=mask.astype("u1"))
+    check(read_measurement(path), GEOMETRY.replace(mask=mask), FIELD * mask)
+
+
+@pytest.mark.parametrize("plane", [False, True])
+def test_total_and_incident_fields_are_calibrated(tmp_path, plane):
+    geometry = GEOMETRY.per_frequency[0].replace(background=4 + 0.1j)
+    k, lighting = geometry.wavenumber, {}
+    e_inc = 0.25j * hankel1(0, k * np.linalg.norm(ring(3, 0.7, 10)[:, None] - ring(4, 0.8), axis=2))
+    if plane:
+        geometry = geometry.replace(sources=None, plane_waves=[0, 90, 200])
+        e_inc = np.exp(1j * k * geometry.directions @ geometry.receivers.T)
+        lighting = {"sources_m": None, "plane_waves_rad": np.deg2rad([0, 90, 200])}
+    e_sca, gain = disk_series(geometry, 0.02, 8), np.array([[2j], [-3], [1e-4]])
+    fields = {"e_tot": np.conj(gain * (e_sca + e_inc)), "e_inc": np.conj(gain * e_inc)}
+    changes = {"frequency_hz": 2e9, "time_convention": "engineering", "background": 4 - 0.1j}
+    path = save(tmp_path, e_sca=None, **fields, **changes, **lighting)
+    check(read_measurement(path), geometry, e_sca)
+
+
+@pytest.mark.parametrize("name", SAVERS)
+def test_a_truncated_container_is_refused(tmp_path, name):
+    path = save(tmp_path, name)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(ValueError, match="truncated"):
+        read_measurement(path)
+
+
+def test_hdf5_reads_no_other_file_and_nothing_too_large(tmp_path):
+    other = save(tmp_path, "a.h5").rename(tmp_path / "other.h5")
+    (tmp_path / "raw").write_bytes(FIELD.tobytes())
+    layout = h5py.VirtualLayout(FIELD.shape, complex)
+    layout[:] = h5py.VirtualSource(other, "e_sca", FIELD.shape)
+    with h5py.File(save(tmp_path, "a.h5", e_sca=None), "a") as file:
+        file["link"] = h5py.ExternalLink(other, "e_sca")
+        file.create_virtual_dataset("virtual", layout)
+        file.create_dataset("raw", FIELD.shape, complex, external=tmp_path / "raw")
+        file.create_dataset("huge", (10**7, 10**7), complex, chunks=(8, 8))
+    messages = {"link": "no variable", "virtual": "another file", "raw": "another f", "huge": "GB"}
+    for name, message in messages.items():
+        with pytest.raises(ValueError, match=message):
+            read_measurement(tmp_path / "a.h5", variables={"e_sca": name})
+
+
+def test_geometry_from_yaml_and_from_a_measurement(tmp_path):
+    assert not GEOMETRY.differences(read_geometry(write(tmp_path, "a.yaml", RIG)))
+    assert not GEOMETRY.differences(read_geometry(save(tmp_path)))
+    tank = """
+        wavelength: 30 cm
+        plane_waves: {count: 2, start: 45}
+        receivers: {count: 3, radius: 1, start: -30, span: 90}
+        background: 78+12j
+        amplitude: 2i
+        kernel: richmond
+        mask: [[1, 1, 0], [true, false, true]]
+    """
+    mask = [[1, 1, 0], [1, 0, 1]]
+    expected = Geometry(
+        0.3, 0.1, 9, None, ring(3, 1, -30, 90), "richmond", mask, [45, 225], 78 + 12j, 2j
+    )
+    assert not expected.differences(
+        read_geometry(write(tmp_path, "a.yml", tank), size=0.1, pixels=9)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (RIG + "backgrund: 2", "unknown key backgrund; expected background"),
+        (RIG + "kernel: !!python/object/apply:print [1]", "cannot read the YAML"),
+        (RIG.replace("count: 3", "count: 5"), "the file has 3 sources, but the geometry has 5"),
+        (RIG.replace("start: 10", "start: 11"), "disagree on sources"),
+        (RIG.replace("3 GHz", "4 GHz"), "there are 2, 3 GHz"),
+        (RIG + "mask: [[1, 0]]", "mask has shape"),
+        ("[1, 2]", "name: value"),
+    ],
+)
+def test_a_wrong_geometry_is_named(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_measurement(save(tmp_path), geometry=write(tmp_path, "a.yaml", text))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows,
+        lambda rows: numbered_rows(first=0),
+        lambda rows: [rows[0].upper(), *rows[:0:-1]],
+        lambda rows: [row.replace(",", ";").replace(".", ",") for row in rows],
+        lambda rows: [row.replace(",", "\t") for row in rows],
+        lambda rows: ["# " + rows[0].replace(",", " "), *(r.replace(",", " ") for r in rows[1:])],
+        lambda rows: ["\ufeffRun 3,,,,", ",,,,", *rows[:5], "", *rows[5:], ",,,,"],
+        lambda rows: ['"' + row.replace(",", '","') + '",' for row in rows],
+    ],
+)
+def test_a_table_as_users_save_it(tmp_path, change):
+    path = write(tmp_path, "a.csv", change(numbered_rows()))
+    check(read_measurement(path, geometry=write(tmp_path, "a.yaml", RIG)))
+
+
+def test_a_table_with_positions_needs_no_options(tmp_path):
+    mask = ~np.eye(3, 4, dtype=bool)
+    rows = ["# time_convention: engineering", "# size = 20 cm"]
+    rows += ["f (GHz),Tx x (mm),Tx y (mm),Rx x (mm),Rx y (mm),Scattered field"]
+    for (f, s, r), e in np.ndenumerate(FIELD.conj()):
+        positions = np.r_[GEOMETRY.sources[s], GEOMETRY.receivers[r]] * 1e3
+        rows += [",".join(map(str, [HERTZ[f] / 1e9, *positions, e]))] * int(mask[s, r])
+    path = write(tmp_path, "a.csv", rows)
+    check(read_measurement(path), GEOMETRY.replace(mask=mask), FIELD * mask)
+    check(read_measurement(path, geometry=GEOMETRY), GEOMETRY.replace(mask=mask), FIELD * mask)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows[:-1], "line 24: the file is truncated"),
+        (lambda rows: rows[:-4], "truncated"),
+        (lambda rows: [*rows, rows[2]], "line 26 duplicates .* line 3"),
+        (lambda rows: [rows[0], "1,1,2,inf,0", *rows[2:]], "line 2: column 4"),
+        (lambda rows: [rows[0], "1,1,2,,", *rows[2:]], "line 2: column 4"),
+        (lambda rows: [rows[0], "n/a,n/a,2,n/a,n/a", *rows[2:]], "line 2"),
+        (lambda rows: [*rows, "1,9,2,1,1"], "line 26: receiver 9"),
+        (lambda rows: rows[1:], "no header"),
+    ],
+)
+def test_a_bad_row_is_named(tmp_path, change, message):
+    path = write(tmp_path, "a.csv", change(numbered_rows()))
+    with pytest.raises(ValueError, match=message):
+        read_measurement(path, geometry=write(tmp_path, "a.yaml", RIG))
+
+
+def test_wei_and_chens_scene_fits_the_exact_series(shared_data, tmp_path):
+    path = shared_data / "wei-chen/Forward_Circ1.mat"
+    rig = f"""
+        wavelength: 0.75
+        size: {128 / 63}
+        sources: {{count: 16, radius: 3}}
+        receivers: {{count: 32, radius: 3}}
+        amplitude: {2 * np.pi / 0.75 * 120 * np.pi}j
+    """
+    disks = loadmat(path)["Pro_Para"][0]
+    scene = max((n for n in range(500) if len(disks[n]) == 1), key=lambda n: disks[n][0, 1])
+    measurement = read_measurement(
+        path,
+        geometry=write(tmp_path, "a.yaml", rig),
+        variables={"e_sca": "E_s"},
+        axes=["receiver", "source", "scene"],
+        time_convention="physics",
+        scene=scene,
+    )
+    _, radius, x, y, eps_r = disks[scene][0]
+    exact = disk_series(measurement.geometry, radius, eps_r, (x, y))
+    assert np.linalg.norm(measurement.e_sca_mea - exact) < 0.05 * np.linalg.norm(exact)
