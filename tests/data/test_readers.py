@@ -203,7 +203,7 @@ def test_geometry_from_yaml_and_from_a_measurement(tmp_path):
     assert not GEOMETRY.differences(read_geometry(save(tmp_path)))
     tank = """
         wavelength: 30 cm
-        plane_waves: {count: 2, start: 45}
+        plane_waves: {count: 2, start: 045}
         receivers: {count: 3, radius: 1, start: -30, span: 90}
         background: 78+12j
         amplitude: 2i
@@ -228,6 +228,8 @@ def test_geometry_from_yaml_and_from_a_measurement(tmp_path):
         (RIG.replace("start: 10", "start: 11"), "disagree on sources"),
         (RIG.replace("3 GHz", "4 GHz"), "there are 2, 3 GHz"),
         (RIG + "mask: [[1, 0]]", "mask has shape"),
+        (RIG + "size_mm: 100", "size_mm is given twice"),
+        (RIG + "polarization: TE", "TE polarisation"),
         ("[1, 2]", "name: value"),
     ],
 )
@@ -241,6 +243,7 @@ def test_a_wrong_geometry_is_named(tmp_path, text, message):
     [
         lambda rows: rows,
         lambda rows: numbered_rows(first=0),
+        lambda rows: ["Source: lab", "source,receiver,freq,re,im", "-,-,GHz,V/m,V/m", *rows[1:]],
         lambda rows: [rows[0].upper(), *rows[:0:-1]],
         lambda rows: [row.replace(",", ";").replace(".", ",") for row in rows],
         lambda rows: [row.replace(",", "\t") for row in rows],
@@ -276,6 +279,9 @@ def test_a_table_with_positions_needs_no_options(tmp_path):
         (lambda rows: [rows[0], "1,1,2,,", *rows[2:]], "line 2: column 4"),
         (lambda rows: [rows[0], "n/a,n/a,2,n/a,n/a", *rows[2:]], "line 2"),
         (lambda rows: [*rows, "1,9,2,1,1"], "line 26: receiver 9"),
+        (lambda rows: [*rows[:3], "#N/A,3,2,1,1", *rows[4:]], "line 4: column 1"),
+        (lambda rows: [rows[0], "1,1,2,(0.1),1", *rows[2:]], "line 2: column 4"),
+        (lambda rows: [rows[0], '"1,001",1,2,1,1', *rows[2:]], "line 2: .* thousands"),
         (lambda rows: rows[1:], "no header"),
     ],
 )

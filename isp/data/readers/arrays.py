@@ -1,5 +1,6 @@
 """Measurements stored as arrays, in .mat, .npz and HDF5 files."""
 
+import math
 from collections.abc import Sequence
 from itertools import permutations
 
@@ -41,7 +42,7 @@ def read_arrays(contents: Contents, given: Setup) -> Recording:
 
     if "frequency" not in axes and counts["frequency"] > 1:
         raise ValueError(f"there are {counts['frequency']} frequencies, but no frequency in axes")
-    per_scene = np.prod([counts.get(axis, 1) for axis in axes])
+    per_scene = math.prod(counts.get(axis, 1) for axis in axes)
     scenes = max(1, first.size // per_scene) if "scene" in axes else 1
     if scenes > 1 and scene is None:
         raise ValueError(
@@ -69,9 +70,11 @@ def read_fields(contents: Contents) -> dict[str, NDArray]:
             "found no scattered field, nor a total and an incident one: state "
             f"variables=[e_sca:NAME] or variables=[e_tot:NAME,e_inc:NAME], among {contents.listing}"
         )
-    with_incident = total or contents.spelled("e_inc") in contents.renamed
-    wanted = ["e_tot" if total else "e_sca", *["e_inc"] * with_incident]
-    fields = {name: contents.numbers(name) for name in wanted}
+    wanted = ("e_tot" if total else "e_sca", "e_inc")
+    fields = {name: contents.numbers(name) for name in wanted if name in contents}
+    optional = not total and contents.spelled("e_inc") not in contents.renamed
+    if optional and np.shape(fields.get("e_inc", 0)) != fields["e_sca"].shape:
+        fields.pop("e_inc", None)  # a simulation's, on the cells
     for name, values in fields.items():
         if not np.iscomplexobj(values):
             raise ValueError(
@@ -105,7 +108,7 @@ def arrange(values: NDArray, axes: Sequence[str], order: Sequence[str]) -> NDArr
 def _axes(
     contents: Contents, name: str, shape: tuple[int, ...], counts: dict[str, int]
 ) -> list[str]:
-    if stated := contents.setting("axes"):
+    if stated := contents.axes(name):
         return names.axis_names(stated, AXES)
     lengths = _squeezed(shape)
     long = [axis for axis, count in counts.items() if count > 1]

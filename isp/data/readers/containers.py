@@ -49,9 +49,25 @@ def open_container(path: Path, stack: ExitStack) -> Loaders | None:
     return None
 
 
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses repeated keys, and reads neither 045 in base 8 nor 10:10:50 in base 60."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        keys = [key.value for key, _ in node.value]
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise ValueError(f"{repeated[0]} is given twice")
+        return super().construct_mapping(node, deep)
+
+
+_StrictLoader.add_constructor(
+    "tag:yaml.org,2002:int",
+    lambda _, node: int(node.value) if node.value.lstrip("+-").isdigit() else node.value,
+)
+
+
 def open_yaml(path: Path) -> Loaders:
     with decoding("the YAML"):
-        content = yaml.safe_load(path.read_bytes())
+        content = yaml.load(path.read_bytes(), _StrictLoader)
         checks.fits_memory("expanding its aliases", 1000 * _count(content, {}))
     if not isinstance(content, dict):
         raise ValueError("a geometry file must hold lines of the form `name: value`")

@@ -128,6 +128,10 @@ class Contents:
         ask = "state length_unit=m|cm|mm"
         return self.quantity(name, names.LENGTHS, self.setting("length_unit"), ask)
 
+    def axes(self, name: str) -> Any:
+        """The axes stated by the user, by the variable's own attribute, or by the file."""
+        return self.stated.get("axes") or self.within(name).setting("axes") or self.setting("axes")
+
     def is_column(self, name: str) -> bool:
         return self.table is not None and self.spelled(name) in self.table.header
 
@@ -154,9 +158,10 @@ def open_contents(path: str | Path, stated: dict[str, Any]) -> Iterator[Contents
 def _columns(table: Table) -> Loaders:
     """The columns, and the settings in lines such as `# frequency: 3 GHz` above them."""
     loaders: Loaders = {}
+    settings = set(names.SETTINGS) - {names.parse(name).name for name in table.header}
     for line in table.title:
         found = re.fullmatch(r'[#%\s"]*(\w[\w ()]*?)\s*[:=]\s*(.+?)[\s,;|"]*', line)
-        if found and names.parse(found[1]).name in names.ALIASES:
+        if found and names.parse(found[1]).name in settings:
             loaders[found[1]] = partial(str, found[2])
     for column, name in enumerate(table.header):
         if name and table.header.count(name) > 1:

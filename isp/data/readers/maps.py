@@ -50,7 +50,7 @@ class Maps:
             self._quantity = self._find(contents)
             label, values = contents.spelled(self._quantity), contents.numbers(self._quantity)
             if contents.table is None:
-                maps, x, y = _from_array(contents, label, values)
+                maps, x, y = _from_array(contents, self._quantity, values)
             else:
                 maps, x, y = _from_table(contents, contents.table, values)
             self._maps = self._checked(contents, label, maps)
@@ -118,8 +118,11 @@ class Maps:
     ) -> tuple[float, float] | None:
         """A map's height and width in metres, if they are known."""
         _, height, width = self._maps.shape
-        if self.size is not None:
-            return checks.positive("size", self.size) * height / width, self.size
+        size = self.size
+        if size is None and "size" in contents:
+            size = contents.lengths("size").item()
+        if size is not None:
+            return checks.positive("size", size) * height / width, size
         if x is not None and y is not None and min(height, width) > 1:
             units = [contents.unit(axis) or contents.setting("length_unit") for axis in "yx"]
             if all(units):
@@ -134,9 +137,10 @@ class Maps:
 
 
 def _from_array(
-    contents: Contents, label: str, values: NDArray
+    contents: Contents, quantity: str, values: NDArray
 ) -> tuple[NDArray, NDArray | None, NDArray | None]:
-    if (stated := contents.setting("axes")) is None:
+    label = contents.spelled(quantity)
+    if (stated := contents.axes(quantity)) is None:
         example = "y,x" if values.ndim == 2 else "scene,y,x"
         raise ValueError(
             f"{label} has shape {values.shape}: state the order of its axes, as in axes=[{example}]"

@@ -24,6 +24,11 @@ WORDS = {
     "rad": "radian radians",
     "": "pos position positions xy id index idx no number field",
 }
+# What a line above a table's header may state.
+SETTINGS = (
+    *("frequency", "wavelength", "size", "pixels", "kernel", "background", "amplitude"),
+    *("time_convention", "length_unit", "frequency_unit", "polarisation"),
+)
 # Our names, and others for them, as `parse` leaves them: lower case, joined, WORDS replaced.
 ALIASES = {
     "e_sca": "escamea escat es sca scat scattered escattered",
@@ -50,6 +55,7 @@ ALIASES = {
     "x": "",
     "y": "",
     "rows": "",
+    "polarisation": "polarization",
     "axes": "dims dimensionlabels",
     "time_convention": "convention",
     "length_unit": "",
@@ -71,7 +77,8 @@ class Label(NamedTuple):
 
 def parse(label: str) -> Label:
     """What a variable or column is, whatever its case and punctuation: "Tx X (mm)", "Re_Es"."""
-    words = [_WORDS.get(word, word) for word in re.findall(r"[^\W_]+", label.lower())]
+    text = label.lower().replace("v/m", "")
+    words = [_WORDS.get(word, word) for word in re.findall(r"[^\W_]+", text)]
     unit = words.pop() if len(words) > 1 and words[-1] in UNITS else ""
     part = next((PARTS[word] for word in words if word in PARTS), "")
     name = "".join(word for word in words if word not in PARTS)
@@ -95,6 +102,11 @@ def is_engineering(convention: Any) -> bool:
     if formula := re.fullmatch(r"(?:exp|e)?([-+]?)1?[ij](?:w|omega|\u03c9)t", text):
         return formula[1] != "-"
     return checks.choice("time_convention", text, ("physics", "engineering")) == "engineering"
+
+
+def check_polarisation(stated: str | None) -> None:
+    if stated and stated.upper().startswith("TE"):
+        raise ValueError("holds TE polarisation, and isp solves only TM")
 
 
 def axis_names(stated: Any, allowed: tuple[str, ...]) -> list[str]:

@@ -38,7 +38,8 @@ def build_geometry(setup: Setup, frequencies: Any) -> tuple[Geometry, NDArray]:
     if "size" not in setup:
         raise ValueError("state the side of the square to image, in metres, as in size=0.2")
     chosen = choose(setup["wavelength"], frequencies)
-    values = {"pixels": 64} | {f.name: setup[f.name] for f in fields(Geometry) if f.name in setup}
+    values = {field.name: setup[field.name] for field in fields(Geometry) if field.name in setup}
+    values.setdefault("pixels", 64)
     values["wavelength"] = setup["wavelength"][chosen].squeeze()
     values["mask"] = setup["mask"][chosen if len(chosen) > 1 else chosen[0]]
     geometry = Geometry(**values)

@@ -14,10 +14,7 @@ from isp.data.readers.recording import Setup, match
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry
 
 ARC = ("count", "radius", "start", "span", "step", "relative")
-KEYS = (
-    *("frequency", "wavelength", "size", "pixels", "kernel", "mask", "background", "amplitude"),
-    *("sources", "plane_waves", "receivers", "time_convention", "length_unit", "frequency_unit"),
-)
+KEYS = ("sources", "plane_waves", "receivers", "mask", *names.SETTINGS)
 POSITION_TOLERANCE = 1e-3  # of an antenna's distance from the origin
 
 
@@ -57,6 +54,7 @@ def read_setup(contents: Contents) -> Setup:
     def holds(name: str) -> bool:
         return name in contents and not contents.is_column(name)
 
+    names.check_polarisation(contents.setting("polarisation"))
     setup: Setup = {}
     if holds("frequency") or holds("wavelength"):
         setup["wavelength"] = wavelengths(contents)
@@ -72,17 +70,17 @@ def read_setup(contents: Contents) -> Setup:
             # Loss is unambiguous, whichever sign it was written with.
             value = complex(value.real, abs(value.imag) if name == "background" else -value.imag)
         setup[name] = value
-    if "count" in (arc := contents.within("plane_waves")):
-        setup["plane_waves"] = _arc_angles(arc)
-    elif holds("plane_waves"):
+    if holds("plane_waves"):
         setup["plane_waves"] = angles(contents, "plane_waves").ravel()
+    elif (arc := contents.within("plane_waves")).loaders:
+        setup["plane_waves"] = _arc_angles(arc)
     for name in ("sources", "receivers"):
-        if "count" in (arc := contents.within(name)):
-            setup |= _on_arc(arc, name, setup)
-        elif holds(f"{name[:-1]}_x"):
+        if holds(f"{name[:-1]}_x"):
             setup[name] = coordinates(contents, name)
         elif holds(name):
             setup[name] = _positions(contents, name)
+        elif (arc := contents.within(name)).loaders:
+            setup |= _on_arc(arc, name, setup)
     return setup
 
 
@@ -166,7 +164,9 @@ def spread(setup: Setup, values: NDArray) -> NDArray:
     slots = setup["slots"]
     if values.shape[-2:] != slots.shape:
         raise ValueError(f"expected {slots.shape} sources and receivers, got {values.shape}")
-    result = np.zeros((*values.shape[:-1], len(setup["receivers"])), values.dtype)
+    shape = (*values.shape[:-1], len(setup["receivers"]))
+    checks.fits_memory("turning the receivers", 64 * np.prod(shape, dtype=float))
+    result = np.zeros(shape, values.dtype)
     result[..., np.arange(len(slots))[:, None], slots] = values
     return result
 
@@ -199,6 +199,8 @@ def _positions(contents: Contents, name: str) -> NDArray:
 
 
 def _arc_angles(arc: Contents) -> NDArray:
+    if "count" not in arc:
+        raise ValueError(f"count is missing, among {arc.listing}")
     count = _whole(arc, "count")
     stated = {
         name: _single(arc, name, arc.quantity(name, names.ANGLES, "deg", ""))
@@ -221,7 +223,7 @@ def _on_arc(arc: Contents, name: str, setup: Setup) -> Setup:
             origins = np.angle(setup["sources"] @ [1, 1j], deg=True)
         else:
             origins = setup["plane_waves"] + 180
-        checks.fits_memory("turning the receivers", 64 * len(origins) ** 2 * len(degrees))
+        checks.fits_memory("turning the receivers", 64 * len(origins) * len(degrees))
         degrees, slots = np.unique((origins[:, None] + degrees).round(6) % 360, return_inverse=True)
         extra["slots"] = slots.reshape(len(origins), -1)
         extra["mask"] = spread(extra | {name: degrees}, np.ones(extra["slots"].shape, bool))

@@ -3,15 +3,19 @@
 import csv
 import re
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, zip_longest
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from isp import checks
+from isp.data.readers.names import parse
 
+MAX_LINE = 100_000  # csv refuses longer cells
 NUMBER = re.compile(r"[-+\u2212(]*(\d|[.,]\d|nan$|inf$)[-+\d.,eij) ]*", re.IGNORECASE)
+COMMENT = re.compile(r'[ "]*[#%](?!N/A|[A-Z/0]+[!?])')  # but no spreadsheet's error value
+UNIT = re.compile(r"[\[(]?(-?|[cmun]?m|[kmgt]?hz|deg|rad|v/m|a\.u\.)[\])]?", re.IGNORECASE)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -39,16 +43,17 @@ class Table:
             raise ValueError(
                 f"line {line}: column {column + 1} must be a finite number, got {cell!r:.40}"
             )
-        commas = [n for n, cell in enumerate(cells) if "," in cell]
-        if commas and all(GROUPED.fullmatch(cells[n]) for n in commas) and self._has_points():
-            raise ValueError(
-                f"line {self.lines[commas[0]]}: the comma in {cells[commas[0]]} may mark "
-                "thousands or decimals; write numbers without separators of thousands"
-            )
+        for mark, other in (",.", ".,"):
+            marked = [n for n, cell in enumerate(cells) if mark in cell]
+            if marked and all(GROUPED.fullmatch(cells[n]) for n in marked) and self._uses(other):
+                raise ValueError(
+                    f"line {self.lines[marked[0]]}: in {cells[marked[0]]}, {mark!r} may mark "
+                    "thousands or decimals; write numbers without separators of thousands"
+                )
         return values
 
-    def _has_points(self) -> bool:
-        return any("." in cell and NUMBER.fullmatch(cell) for row in self.rows for cell in row)
+    def _uses(self, mark: str) -> bool:
+        return any(mark in cell and NUMBER.fullmatch(cell) for row in self.rows for cell in row)
 
     def place(self, shape: tuple[int, ...], index: tuple[NDArray, ...], what: str) -> NDArray:
         """The row at each cell of an array, or -1, given each row's `index` in it."""
@@ -67,7 +72,7 @@ def read_table(path: Path) -> Table:
     if "\0" in text:
         raise ValueError("not a MATLAB, .npz or HDF5 file, nor UTF-8 text (save tables as UTF-8)")
     filled = {n: line for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\x1a')}
-    body = {n: line for n, line in filled.items() if not line.lstrip(' "').startswith(("#", "%"))}
+    body = {n: line for n, line in filled.items() if not COMMENT.match(line)}
     separator = _separator(list(body.values()))
     cells = {n: _split(line, separator) for n, line in body.items()}
     lines = [n for n, row in cells.items() if _numeric(row) >= max(3, len(row) / 2)]
@@ -77,7 +82,10 @@ def read_table(path: Path) -> Table:
     while separator and len(row := cells.get(start - 1, [])) == width and _numeric(row):
         start -= 1  # a first row with bad cells
     title = [line for n, line in filled.items() if n < start]
-    header = _split(title[-1].lstrip("#% "), separator) if title else []
+    above, header = (_split(line.lstrip("#% "), separator) for line in ["", "", *title][-2:])
+    if header and all(map(UNIT.fullmatch, header)):  # a row of units under the names
+        pairs = zip_longest(above, header, fillvalue="")
+        header = [f"{name} {unit}" if parse(f"a {unit}").unit else name for name, unit in pairs]
     if len(header) < width or (separator is None and len(header) > width):
         header = []
     lines = [n for n, row in cells.items() if n >= start and row != header]
@@ -108,7 +116,7 @@ def _separator(lines: list[str]) -> str | None:
 def _split(line: str, separator: str | None) -> list[str]:
     if separator is None:
         return re.sub(r"\s+(?=[\[(][a-zA-Z]+[\])])", "", line).split()  # "x (mm)" is one name
-    row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    row = next(csv.reader([line[:MAX_LINE]], delimiter=separator, skipinitialspace=True), [])
     cells = [cell.strip() for cell in row]
     while cells and not cells[-1]:
         cells.pop()
@@ -125,13 +133,17 @@ def _is_cut(column: list[str]) -> bool:
         re.split("[.,]", cell)[-1] if re.search("[.,]", cell) else "" for cell in column
     )
     lengths = set(map(len, above))
-    return len(lengths) == 1 and len(above) > 5 and len(last) < min(lengths)
+    return (
+        len(lengths) == 1
+        and len(last) < min(lengths)
+        and (len(above) > 60 or "e" in above[0].lower())
+    )
 
 
 def _number(cell: str) -> complex:
     cell = cell.replace(",", ".").replace("\u2212", "-")
     try:
-        if cell.endswith(("i", "j", ")")):
+        if cell.endswith(("i", "j", "j)")):
             return complex(cell.replace(" ", "").replace("i", "j"))
         return float(cell)
     except ValueError:
