@@ -85,8 +85,11 @@ def read_table(path: Path) -> Table:
     above, header = (_split(line.lstrip("#% "), separator) for line in ["", "", *title][-2:])
     if header and all(map(UNIT.fullmatch, header)):  # a row of units under the names
         pairs = zip_longest(above, header, fillvalue="")
-        header = [f"{name} {unit}" if parse(f"a {unit}").unit else name for name, unit in pairs]
-    if len(header) < width or (separator is None and len(header) > width):
+        header = [
+            f"{name} {unit}" if parse(f"a {unit}").unit and not parse(name).unit else name
+            for name, unit in pairs
+        ]
+    if len(header) < width or _numeric(header) or (separator is None and len(header) > width):
         header = []
     lines = [n for n, row in cells.items() if n >= start and row != header]
     for n in lines:
@@ -97,7 +100,10 @@ def read_table(path: Path) -> Table:
             raise ValueError(f"line {n} has {len(cells[n])} values, not {width}{cause}")
     rows = [cells[n] + [""] * (len(header) - len(cells[n])) for n in lines]
     if not text[-1].isspace() and _is_cut([row[width - 1] for row in rows]):
-        raise ValueError(f"line {lines[-1]} ends within a number: the file is truncated")
+        raise ValueError(
+            f"line {lines[-1]} ends within a number: the file is truncated "
+            "(if it is whole, end it with a line break)"
+        )
     return Table(title, header, rows, lines)
 
 
@@ -115,7 +121,9 @@ def _separator(lines: list[str]) -> str | None:
 
 def _split(line: str, separator: str | None) -> list[str]:
     if separator is None:
-        return re.sub(r"\s+(?=[\[(][a-zA-Z]+[\])])", "", line).split()  # "x (mm)" is one name
+        return re.sub(
+            r"\s+(?=[\[(][a-zA-Z]+[\])])", "", line.rstrip(", ")
+        ).split()  # "x (mm)" is one name
     row = next(csv.reader([line[:MAX_LINE]], delimiter=separator, skipinitialspace=True), [])
     cells = [cell.strip() for cell in row]
     while cells and not cells[-1]:
@@ -128,16 +136,12 @@ def _numeric(row: list[str]) -> int:
 
 
 def _is_cut(column: list[str]) -> bool:
-    """Whether the last number is shorter than the fixed format of those above it."""
+    """Whether the last number has clearly fewer decimals than all those above it."""
     *above, last = (
         re.split("[.,]", cell)[-1] if re.search("[.,]", cell) else "" for cell in column
     )
     lengths = set(map(len, above))
-    return (
-        len(lengths) == 1
-        and len(last) < min(lengths)
-        and (len(above) > 60 or "e" in above[0].lower())
-    )
+    return len(above) > 5 and len(last) < min(lengths) - (0 if len(lengths) == 1 else 2)
 
 
 def _number(cell: str) -> complex:
