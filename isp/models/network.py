@@ -29,6 +29,7 @@ class Network(nn.Module):
             )
         self.geometry = geometry
         self.description = {"geometry": geometry.to_dict(), "input": input, "model": model}
+        self.training_record: dict[str, Any] = {}  # plain values, such as the loss and the SNR
         self.input = _build(input)
         self.model = _build(model, channels=self.input.channels(geometry), stride=self.input.stride)
         self.model.to(memory_format=torch.channels_last)

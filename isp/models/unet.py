@@ -27,7 +27,9 @@ def _normalised(convolution: nn.Conv2d | nn.ConvTranspose2d) -> nn.Sequential:
 
 def _stage(channels: int, width: int, depth: int) -> nn.Sequential:
     sizes = pairwise([channels] + [width] * depth)
-    return nn.Sequential(*(_normalised(nn.Conv2d(a, b, 3, padding=1, bias=False)) for a, b in sizes))
+    return nn.Sequential(
+        *(_normalised(nn.Conv2d(a, b, 3, padding=1, bias=False)) for a, b in sizes)
+    )
 
 
 class UNet(nn.Module):

@@ -1,5 +1,7 @@
 """Measurement noise: adding it, and estimating it from the data alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,42 +19,52 @@ def seed_of(*parts: int) -> int:
     return int(np.random.SeedSequence([len(parts), *parts]).generate_state(1, np.uint64)[0] >> 1)
 
 
-def noisy(field: Tensor, snr: float | None, seed: int, mask: Tensor | None = None) -> Tensor:
-    """One scene's field plus circular Gaussian noise of power mean |field|^2 10^(-snr/10).
+def noisy(fields: Tensor, snr: Tensor, seeds: Sequence[int], mask: Tensor | None = None) -> Tensor:
+    """Fields (B, ...) plus circular Gaussian noise of power mean |field|^2 10^(-snr/10).
 
-    The mean, and the noise, cover only the entries in `mask`.
+    Each scene has its own mean, `snr` (B,) in dB and seed. Both the mean and the noise cover
+    only the entries in `mask`.
     """
-    if snr is None:
-        return field
-    generator = torch.Generator(field.device).manual_seed(seed)
-    noise = torch.randn(field.shape, dtype=field.dtype, device=field.device, generator=generator)
+    generator, noise = torch.Generator(fields.device), fields.new_empty(fields.shape)
+    for scene, seed in zip(noise, seeds, strict=True):
+        scene.normal_(generator=generator.manual_seed(seed))
     if mask is None:
-        rms = torch.view_as_real(field).norm() / field.numel() ** 0.5
-        return noise.mul_(rms * 10 ** (-snr / 20)).add_(field)
-    rms = (field * mask).to(torch.complex128).norm() / mask.sum().sqrt()
-    return (field + noise * rms * 10 ** (-snr / 20)) * mask
+        power = energy(fields, fields.ndim - 1) / fields[0].numel()
+    else:
+        fields, mask = fields * mask, mask.expand(fields.shape)
+        power = energy(fields.to(torch.complex128), fields.ndim - 1) / mask.flatten(1).sum(1)
+        noise *= mask
+    level = (power.sqrt() * 10 ** (-snr / 20)).to(fields.real.dtype)
+    return noise.mul_(level.view(-1, *[1] * (fields.ndim - 1))).add_(fields)
 
 
-def add_noise(geometry: Geometry, e_sca_mea: Array, snr: float | None, seed: int = 0) -> Array:
+def add_noise(
+    geometry: Geometry, e_sca_mea: Array, snr: float | None, seed: int = 0, first: int = 0
+) -> Array:
     """Measurements (..., S, R) with noise at `snr` dB, set by each scene's own power.
 
-    Scene n's noise depends only on (seed, n). Each frequency counts as a scene of its own.
+    Scene n's noise depends only on (seed, first + n). Each frequency counts as a scene.
     """
     snr, seed = checks.snr("snr", snr), checks.integer("seed", seed, 0)
     clean = as_complex("e_sca_mea", e_sca_mea)
     check_shape("e_sca_mea", clean, geometry.data_shape)
-    masks = torch.tensor(geometry.mask).expand(clean.shape).reshape(-1, *clean.shape[-2:])
-    scenes = enumerate(zip(clean.cpu().reshape(masks.shape), masks, strict=True))
-    result = [noisy(scene, snr, seed_of(seed, index), mask) for index, (scene, mask) in scenes]
-    return like(torch.stack(result).reshape(clean.shape).to(clean.device), e_sca_mea)
+    if snr is None:
+        return like(clean, e_sca_mea)
+    mask = torch.tensor(geometry.mask).expand(clean.shape).reshape(-1, *clean.shape[-2:])
+    seeds = [seed_of(seed, first + index) for index in range(len(mask))]
+    result = noisy(clean.cpu().reshape(mask.shape), torch.tensor(snr), seeds, mask)
+    return like(result.reshape(clean.shape).to(clean.device), e_sca_mea)
 
 
-def estimate_noise(ops: Operators, e_sca_mea: Tensor) -> Tensor:
-    """||noise|| / ||data|| of measurements (B, S, R); NaN if the set-up has no redundancy.
+def noise_level(ops: Operators, e_sca_mea: Tensor, snr: float | None = None) -> Tensor:
+    """||noise|| / ||data|| of measurements (B, S, R), from `snr` in dB or else from the data.
 
     Two parts of the data can hold no signal. Where antennas both send and receive, reciprocity
     makes E_sca_mea symmetric. And the receivers may outnumber the modes that the domain radiates.
+    With neither, the estimate is NaN.
     """
+    if snr is not None:
+        return e_sca_mea.real.new_full((len(e_sca_mea),), (1 + 10 ** (snr / 10)) ** -0.5)
     data = e_sca_mea.to(torch.complex128)
     power, samples = _nonreciprocal(ops, data)
     if samples < MIN_REDUNDANCY:
@@ -78,11 +90,10 @@ def _nonradiating(ops: Operators, data: Tensor) -> tuple[Tensor, float]:
     basis, modes = ops.receiver_modes
     rows = (basis * energy(modes, 2).sqrt()).to(data.dtype)
     power, samples = data.real.new_zeros(len(data)), 0
-    for pattern in ops.mask.unique(dim=0):
-        if pattern.any():
-            left, strength, _ = torch.linalg.svd(rows[pattern], full_matrices=False)
-            radiating = left[:, strength > 3e-3 * strength[0]]
-            views = data[:, (ops.mask == pattern).all(1)][:, :, pattern]
-            power += energy(views - views @ radiating.conj() @ radiating.T, 2)
-            samples += views.shape[1] * (len(radiating) - radiating.shape[1])
+    for pattern in ops.mask[ops.mask.any(1)].unique(dim=0):
+        left, strength, _ = torch.linalg.svd(rows[pattern], full_matrices=False)
+        radiating = left[:, strength > 1e-2 * strength[0]]
+        views = data[:, (ops.mask == pattern).all(1)][:, :, pattern]
+        power += energy(views - views @ radiating.conj() @ radiating.T, 2)
+        samples += views.shape[1] * (len(radiating) - radiating.shape[1])
     return power, samples

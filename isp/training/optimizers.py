@@ -16,7 +16,9 @@ def halving(optimizer: Optimizer, steps: int, epochs: int, every: int = 20) -> L
 
 def warmup_decay(optimizer: Optimizer, steps: int, epochs: int, warmup: float = 0.03) -> LambdaLR:
     """A linear rise over the share `warmup` of all steps, then a linear fall to zero."""
-    return LambdaLR(optimizer, lambda step: min((step + 1) / (warmup * steps + 1), 1 - step / steps))
+    return LambdaLR(
+        optimizer, lambda step: min((step + 1) / (warmup * steps + 1), 1 - step / steps)
+    )
 
 
 class Muon(torch.optim.AdamW):

@@ -1,0 +1,9 @@
+# The paper's set-up. Lengths are in metres.
+_target_: isp.Geometry
+wavelength: 0.075
+size: 0.42
+pixels: 64
+sources: { _target_: isp.ring, count: 36, radius: 0.75 }
+receivers: { _target_: isp.ring, count: 36, radius: 0.75 }
+kernel: corrected # or richmond
+background: 1 # its eps_r, such as 20+5j

@@ -1,0 +1,1 @@
+wandb: false # every job writes its curves and scores to its own folder

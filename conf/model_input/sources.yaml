@@ -1,0 +1,2 @@
+_target_: isp.models.SourceImages
+stride: 2 # cells a sample

@@ -1,0 +1,3 @@
+_target_: isp.solvers.Auto
+checkpoint: ${checkpoint}
+trust: ${trust}

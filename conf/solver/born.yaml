@@ -1,0 +1,2 @@
+_target_: isp.solvers.Born
+regularisation: 0.01

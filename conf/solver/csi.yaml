@@ -1,0 +1,4 @@
+_target_: isp.solvers.CSI
+iterations: 400
+multiplicative: false
+tolerance: 0.003

@@ -1,0 +1,3 @@
+_target_: isp.solvers.Hybrid
+checkpoint: ${checkpoint}
+trust: ${trust}

@@ -1,0 +1,2 @@
+defaults: [csi]
+multiplicative: true

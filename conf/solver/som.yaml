@@ -1,0 +1,4 @@
+_target_: isp.solvers.SOM
+iterations: 400
+cut: 0.4
+tolerance: 0.003

@@ -1,0 +1,4 @@
+defaults: [default]
+precision: auto
+preload: true
+compile: true

@@ -1,0 +1,1 @@
+"""Files: shards of simulated scenes, checkpoints, results, and users' own data."""

@@ -1,0 +1,129 @@
+"""One shard: an HDF5 file of simulated scenes. docs/formats.md describes it."""
+
+import json
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from isp.files import FORMAT_VERSION, atomic, check_version
+from isp.physics.arrays import abs2
+from isp.physics.backprop import backpropagate
+from isp.physics.forward import simulate
+from isp.physics.geometry import Geometry
+from isp.physics.operators import operators
+
+VOLUME_FIELDS = ("j", "e_tot", "e_sca_doi")
+COMPRESSED = ("chi", "j")  # mostly zeros
+BYTES_AT_ONCE = 24e6  # of one volume field, while simulating
+
+
+def scene_bytes(geometry: Geometry, volume_fields: Collection[str], filled: float) -> float:
+    """A scene's size on disk, if the share `filled` of its cells is not background."""
+    sources, receivers = geometry.data_shape
+    volumes = sum(filled if name in COMPRESSED else 1 for name in volume_fields)
+    return 8 * (geometry.pixels**2 * (1.5 + filled + sources * volumes) + sources * receivers)
+
+
+def write_shard(
+    path: Path,
+    geometry: Geometry,
+    chi: Tensor,
+    oversample: list[int | str],
+    volume_fields: Collection[str],
+    attributes: dict[str, Any],
+    advance: Callable[[int], object],
+) -> None:
+    """Simulate the scenes chi (B, N, N), each with its `oversample`, and store them at `path`."""
+    step = max(1, int(BYTES_AT_ONCE / operators(geometry, chi).e_inc.nbytes))
+    # Scenes of like size are solved together. Through a Python file, a full disk is an OSError.
+    order = chi.count_nonzero(dim=(1, 2)).argsort(stable=True).tolist()
+    with atomic(path) as partial, partial.open("w+b") as stream, _create(stream) as file:
+        file.attrs.update(attributes, format_version=FORMAT_VERSION)
+        file.create_dataset("geometry", data=json.dumps(geometry.to_dict()))
+        for split in dict.fromkeys(oversample):
+            group = [index for index in order if oversample[index] == split]
+            for start in range(0, len(group), step):
+                rows = sorted(group[start : start + step])
+                for name, values in _simulated(geometry, chi[rows], split, volume_fields).items():
+                    if name not in file:
+                        _create_dataset(file, name, len(chi), values)
+                    for row, value in zip(rows, values, strict=True):
+                        file[name][row] = value
+                advance(len(rows))
+
+
+def _create(stream: Any) -> h5py.File:
+    # The 1.8 format checksums its own metadata, and every MATLAB since 2009 reads it.
+    return h5py.File(stream, "w", libver=("v108", "v108"), rdcc_nbytes=0)
+
+
+def _create_dataset(file: h5py.File, name: str, count: int, like: NDArray) -> None:
+    shape = like.shape[1:]
+    file.create_dataset(
+        name,
+        (count, *shape),
+        like.dtype,
+        chunks=(1, *shape) if shape else (count,),
+        compression=1 if name in COMPRESSED else None,
+        fletcher32=True,
+    )
+
+
+def _simulated(
+    geometry: Geometry, chi: Tensor, oversample: int | str, volume_fields: Collection[str]
+) -> dict[str, NDArray]:
+    fields = simulate(geometry, chi, oversample)
+    arrays = {
+        "chi": chi,
+        "e_sca_mea": fields.e_sca_mea,
+        "bp": backpropagate(operators(geometry, chi), fields.e_sca_mea),
+        "oversample": fields.oversample,
+    }
+    if volume_fields:
+        arrays["intensity"] = abs2(fields.e_tot).sum(1)
+    arrays |= {name: getattr(fields, name) for name in volume_fields}
+    return {name: values.numpy(force=True) for name, values in arrays.items()}
+
+
+def write_kernel(path: Path, geometry: Geometry) -> None:
+    with atomic(path) as partial, partial.open("w+b") as stream, _create(stream) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.create_dataset("g_doi", data=operators(geometry).kernel.numpy(), fletcher32=True)
+
+
+class Shard:
+    """A shard, open for reading. Every read is verified against its checksum."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._file = h5py.File(path, "r", rdcc_nbytes=0, locking=False)
+            version = self._file.attrs.get("format_version")
+        except (OSError, KeyError, RuntimeError) as error:
+            raise self._damaged(error) from error
+        check_version(path, version)
+        self._datasets: dict[str, h5py.Dataset] = {}
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(**json.loads(self._file["geometry"][()]))
+
+    def read(self, name: str, row: int) -> Tensor:
+        try:
+            if name not in self._datasets:
+                self._datasets[name] = self._file[name]
+            return torch.from_numpy(np.asarray(self._datasets[name][row]))
+        except (OSError, KeyError, IndexError, RuntimeError) as error:
+            raise self._damaged(error) from error
+
+    def _damaged(self, error: Exception) -> ValueError:
+        return ValueError(
+            f"the shard {self.path} is damaged ({error}). Delete it, and the same command "
+            "simulates it again"
+        )

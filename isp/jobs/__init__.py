@@ -1,0 +1,1 @@
+"""What each command does, from its checked config to its files."""

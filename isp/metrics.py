@@ -1,0 +1,44 @@
+"""Scores of reconstructions, per scene, and their statistics over a set."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from scipy import stats
+from torch import Tensor
+from torchmetrics.functional import mean_squared_error
+from torchmetrics.functional.image import structural_similarity_index_measure
+
+from isp.physics.arrays import abs2
+
+METRICS = ("mse", "ssim", "relative_error")
+
+
+def score(chi_hat: Tensor, chi: Tensor) -> dict[str, Tensor]:
+    """For complex maps (B, N, N), each (B,):
+
+    - mse: the mean over cells of |chi_hat - chi|^2;
+    - ssim: of Re chi, in an 11 x 11 Gaussian window of sigma 1.5, with the data range fixed at 1;
+    - relative_error: ||eps_hat - eps|| / ||eps||.
+    """
+    ours, true = (torch.view_as_real(maps).flatten(1).T for maps in (chi_hat, chi))
+    mse = 2 * mean_squared_error(ours, true, num_outputs=len(chi)).reshape(-1)
+    ssim = structural_similarity_index_measure(
+        chi_hat.real[:, None], chi.real[:, None], data_range=1.0, reduction="none"
+    )
+    assert isinstance(ssim, Tensor)
+    return {"mse": mse, "ssim": ssim, "relative_error": (mse / abs2(1 + chi).mean((1, 2))).sqrt()}
+
+
+def summarise(values: ArrayLike) -> dict[str, float]:
+    """Statistics over scenes; "ci95" is half the width of the mean's 95% confidence interval."""
+    values = np.asarray(values, float)
+    std = values.std(ddof=1) if values.size > 1 else 0.0
+    half_width = stats.t.ppf(0.975, max(values.size - 1, 1)) * std / np.sqrt(values.size)
+    return {
+        "mean": float(values.mean()),
+        "median": float(np.median(values)),
+        "std": float(std),
+        "ci95": float(half_width),
+        "min": float(values.min()),
+        "max": float(values.max()),
+    }

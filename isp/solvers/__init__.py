@@ -1,0 +1,24 @@
+"""Solvers: measurements to contrast. Each is a callable with the signature of `Solver`."""
+
+from isp.solvers.auto import Auto
+from isp.solvers.base import Solution, Solver
+from isp.solvers.bim import BIM
+from isp.solvers.contrast_source import CSI, SOM
+from isp.solvers.gauss_newton import GaussNewton
+from isp.solvers.hybrid import Hybrid
+from isp.solvers.learned import Learned
+from isp.solvers.linear import BP, Born
+
+__all__ = [
+    "BIM",
+    "BP",
+    "CSI",
+    "SOM",
+    "Auto",
+    "Born",
+    "GaussNewton",
+    "Hybrid",
+    "Learned",
+    "Solution",
+    "Solver",
+]

@@ -1,0 +1,62 @@
+"""A prior for maps that are piecewise constant and mostly background.
+
+Maps here are real, (C, N, N): Re chi, and Im chi if the target may be lossy.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+
+def differences(x: Tensor) -> Tensor:
+    """Forward differences (2, C, N, N) along y and x; zero past the edge."""
+    steps = x.new_zeros(2, *x.shape)
+    torch.sub(x[:, 1:], x[:, :-1], out=steps[0, :, :-1])
+    torch.sub(x[:, :, 1:], x[:, :, :-1], out=steps[1, :, :, :-1])
+    return steps
+
+
+def differences_adjoint(steps: Tensor) -> Tensor:
+    x = -steps[0] - steps[1]
+    x[:, 1:] += steps[0, :, :-1]
+    x[:, :, 1:] += steps[1, :, :, :-1]
+    return x
+
+
+class TotalVariation:
+    """sum over cells of edges |grad x| + cells |x|, with weights fixed at the map `around`.
+
+    The weights fall as 1 / (1 + t / knee) with each term t. That is the tangent of a logarithmic
+    penalty, so as the weights are renewed, sharp edges and strong objects lose no contrast.
+    """
+
+    def __init__(self, around: Tensor, edges: float, cells: float, knee: float) -> None:
+        self.edges = edges / (1 + torch.hypot(*differences(around)) / knee)
+        self.cells = cells / (1 + around.abs() / knee)
+
+    def __call__(self, x: Tensor) -> float:
+        return float((self.edges * torch.hypot(*differences(x)) + self.cells * x.abs()).sum())
+
+    def proximal(
+        self, step: Tensor, dual: Tensor, project: Callable[[Tensor], Tensor]
+    ) -> Callable[[Tensor], Tensor]:
+        """The map z -> argmin_x prior(x) + sum (x - z)^2 / (2 step), within `project`'s set.
+
+        Each call makes one ascent step on `dual` (2, C, N, N), in place. Inside an iteration
+        whose z changes slowly, that is enough.
+        """
+        nearby = torch.nn.functional.max_pool2d(step[None], 3, 1, 1)[0]
+        ascent, shrink = 1 / (6 * nearby + 1e-30), step * self.cells
+        lower = -shrink
+
+        def primal(z: Tensor) -> Tensor:
+            x = torch.addcmul(z, step, differences_adjoint(dual), value=-1)
+            return project(x - x.clamp(lower, shrink))
+
+        def apply(z: Tensor) -> Tensor:
+            dual.addcmul_(ascent, differences(primal(z)))
+            dual.div_((torch.hypot(*dual) / self.edges).clamp_(min=1))
+            return primal(z)
+
+        return apply

@@ -1,0 +1,146 @@
+"""Batches from the shards, with all that is random derived from (seed, epoch, sample)."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from isp import checks
+from isp.data.scene_set import SceneSet
+from isp.data.shards import VOLUME_FIELDS
+from isp.physics.noise import seed_of
+from isp.physics.symmetry import symmetries
+
+SHUFFLE, TRAINING, VALIDATION = range(3)  # random streams
+
+
+class Samples(NamedTuple):
+    """B stored scenes, and each one's random choices for this epoch."""
+
+    arrays: dict[str, Tensor]
+    seeds: list[int]  # of its noise
+    snr: Tensor | None  # dB
+    views: list[int]  # which of the geometry's symmetries
+
+
+def stored_names(needs: Collection[str], volume_fields: Collection[str]) -> set[str]:
+    """The arrays to read for a loss's needs. Any volume field follows from J or E_tot."""
+    names = {checks.choice("a loss's needs", n, ("intensity", *VOLUME_FIELDS)) for n in needs}
+    if names and not volume_fields:
+        raise ValueError(
+            f"the loss needs {', '.join(needs)}, so data.volume_fields must hold at least j"
+        )
+    volumes = names - {"intensity"}
+    if volumes:  # the others cost less to derive than to read
+        usable = [name for name in ("e_tot", "e_sca_doi", "j") if name in volume_fields]
+        names = names - volumes | {next((n for n in usable if n in volumes), usable[0])}
+    return names | {"chi", "e_sca_mea"}
+
+
+class Batches(Dataset[Samples]):
+    """Maps (epoch, scene indices) to `Samples`."""
+
+    def __init__(
+        self,
+        scenes: SceneSet,
+        names: Collection[str],
+        snr: tuple[float, float] | None,
+        views: int,
+        seed: int,
+    ) -> None:
+        self.scenes, self.names, self.snr, self.views, self.seed = scenes, names, snr, views, seed
+        self.held: dict[str, Tensor] = {}
+
+    def preload(self, device: torch.device) -> None:
+        everything = range(len(self.scenes))
+        size = len(everything) * sum(self.scenes.read(name, [0]).nbytes for name in self.names)
+        checks.fits_memory("trainer.preload", 2 * size)
+        self.held = {name: self.scenes.read(name, everything).to(device) for name in self.names}
+
+    def __getitem__(self, item: tuple[int, list[int]]) -> Samples:
+        epoch, indices = item
+        arrays = {
+            name: self.held[name][indices] if self.held else self.scenes.read(name, indices)
+            for name in self.names
+        }
+        stream = TRAINING if self.scenes.split == "train" else VALIDATION
+        seeds = [seed_of(self.seed, stream, epoch, index) for index in indices]
+        rngs = [np.random.default_rng(seed) for seed in seeds]
+        views = [int(rng.integers(self.views)) for rng in rngs]
+        snr = torch.tensor([rng.uniform(*self.snr) for rng in rngs]) if self.snr else None
+        return Samples(arrays, seeds, snr, views)
+
+
+class EpochOrder(Sampler[tuple[int, list[int]]]):
+    """Shuffled whole batches; each process takes an equal share of each."""
+
+    def __init__(
+        self, count: int, size: int, seed: int, step: Callable[[], int], rank: int, world: int
+    ) -> None:
+        self.count, self.size, self.seed, self.step = count, min(size, count), seed, step
+        self.rank, self.world = rank, world
+        if self.size % world:
+            raise ValueError(f"a batch of {self.size} does not split evenly over {world} devices")
+
+    def __len__(self) -> int:
+        return self.count // self.size
+
+    def __iter__(self) -> Iterator[tuple[int, list[int]]]:
+        epoch = self.step() // len(self)  # the step count is the one thing a resume restores
+        order = np.random.default_rng(seed_of(self.seed, SHUFFLE, epoch)).permutation(self.count)
+        for batch in order[: len(self) * self.size].reshape(len(self), -1):
+            yield epoch, batch[self.rank :: self.world].tolist()
+
+
+class ScatteringData(pl.LightningDataModule):
+    """Streams the training and validation sets, reading only what the loss needs.
+
+    Args:
+        snr: in dB: None, a number, or a range from which each sample draws its own.
+        augment: show each scene in a random one of the geometry's symmetric views.
+        preload: hold the training arrays on the device, in place of streaming them.
+    """
+
+    def __init__(
+        self,
+        train: SceneSet,
+        val: SceneSet,
+        needs: Collection[str],
+        snr: float | Sequence[float] | None,
+        batch_size: int = 16,
+        augment: bool = True,
+        seed: int = 0,
+        workers: int = 0,
+        preload: bool = False,
+    ) -> None:
+        super().__init__()
+        levels = None if snr is None else checks.interval("snr", snr)
+        views = len(symmetries(train.geometry)) if augment else 1
+        self.train = Batches(train, stored_names(needs, train.volume_fields), levels, views, seed)
+        self.val = Batches(val, stored_names((), ()), levels, 1, seed)
+        self.batch_size, self.seed = batch_size, seed
+        self.workers, self.preload = 0 if preload else workers, preload
+
+    def train_dataloader(self) -> DataLoader:
+        trainer = self.trainer
+        assert trainer is not None
+        if self.preload:
+            self.train.preload(trainer.strategy.root_device)
+        order = EpochOrder(
+            len(self.train.scenes),
+            self.batch_size,
+            self.seed,
+            lambda: trainer.global_step,
+            trainer.global_rank,
+            trainer.world_size,
+        )
+        return DataLoader(self.train, batch_size=None, sampler=order, num_workers=self.workers)
+
+    def val_dataloader(self) -> DataLoader:
+        """Every process scores every scene, with the same noise in each epoch."""
+        indices = torch.arange(len(self.val.scenes)).split(self.batch_size)
+        return DataLoader(self.val, batch_size=None, sampler=[(0, i.tolist()) for i in indices])
