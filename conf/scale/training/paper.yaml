@@ -1,0 +1,2 @@
+# @package _global_
+# experiment=paper, as it stands.
