@@ -39,6 +39,12 @@ def flag(name: str, value: Any) -> bool:
     return value
 
 
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise ValueError(f"{name} must be a name or a path, got {value!r}")
+    return value
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(options)}; got {value!r}")
@@ -67,17 +73,21 @@ def snr(name: str, value: Any) -> float | None:
 
 def fits_memory(what: str, size: float) -> None:
     """Refuse work that needs more than the machine's memory; `size` is in bytes."""
-    _fits(what, size, psutil.virtual_memory().total, "memory")
+    fits(what, size, psutil.virtual_memory().total, "memory")
 
 
 def fits_disk(what: str, size: float, folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    _fits(what, size, shutil.disk_usage(existing).free, f"disk space in {folder}")
+    fits(what, size, shutil.disk_usage(existing).free, f"disk space in {folder}")
 
 
-def _fits(what: str, size: float, available: float, resource: str) -> None:
+def fits(what: str, size: float, available: float, resource: str) -> None:
     if size > available:
         raise ValueError(
-            f"{what} needs {size / 1e9:,.2f} GB of {resource}, "
-            f"and only {available / 1e9:,.2f} GB is available"
+            f"{what} needs {_amount(size)} of {resource}, "
+            f"and only {_amount(available)} is available"
         )
+
+
+def _amount(size: float) -> str:
+    return f"{size / 1e9:,.2f} GB" if size >= 1e9 else f"{size / 1e6:,.2f} MB"

@@ -8,7 +8,8 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +17,8 @@ from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException, InstantiationException
+from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -24,8 +26,11 @@ from isp import checks
 
 PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
-PATH_OPTION = re.compile(r"(output|data_dir|input|checkpoint|.*\.folder|.*\.path)=([^'\"\[].*)")
-GEOMETRY_FILE = re.compile(r"geometry=([^,]*\.\w+)")
+PATH_OPTION = re.compile(
+    r"(\+*(?:[\w.]+\.)?(?:output|name|data_dir|input|checkpoint|folder|path|geometry))=([^'\"].*)"
+)
+GEOMETRY_FILE = re.compile(r"geometry=(.*\.\w+['\"]?)")
+GRACE = 10  # seconds to tidy up after SIGTERM
 
 
 def _each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
@@ -33,6 +38,10 @@ def _each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
 
 
 RULES: dict[str, Callable[[str, Any], Any]] = {
+    "output": checks.text,
+    "data_dir": checks.text,
+    "input": checks.text,
+    "checkpoint": checks.text,
     "snr": lambda name, value: checks.interval(name, _each(checks.snr)(name, value)),
     "test_snr": lambda name, value: value == "auto" or _each(checks.snr)(name, value),
     "seed": partial(checks.integer, low=0, high=2**32 - 1),
@@ -55,20 +64,33 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
     "trainer.preload": checks.flag,
     "trainer.compile": checks.flag,
 }
-NULLABLE = ("snr", "test_snr", "size", "pixels", "data.", "optimizer.clip")
+NULLABLE = ("checkpoint", "snr", "test_snr", "size", "pixels", "data.", "optimizer.clip")
 
 
 def main(command: str) -> None:
     """Run `command` with conf/<command>.yaml, and exit."""
-    debugging = os.environ.get("HYDRA_FULL_ERROR") == "1"
+    # The user's choice, kept for the processes that this one starts.
+    os.environ.setdefault("ISP_TRACEBACK", os.environ.get("HYDRA_FULL_ERROR", "0"))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and prints no traceback of its own
     os.environ["ISP_LAUNCH"] = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _terminate)
     sys.argv[1:] = _spelled_for_hydra(command, sys.argv[1:])
-    try:
+    with _short_errors():
         hydra.main(str(CONF), command, version_base="1.3")(_job)()
+
+
+def _terminate(number: int, _: object) -> None:
+    if hasattr(signal, "alarm"):  # Python drops an exception raised inside a finaliser
+        signal.alarm(GRACE)
+    sys.exit(128 + number)
+
+
+@contextmanager
+def _short_errors() -> Iterator[None]:
+    try:
+        yield
     except (ValueError, OSError, MemoryError, HydraException, OmegaConfBaseException) as error:
-        if debugging:
+        if os.environ["ISP_TRACEBACK"] == "1":
             raise
         sys.exit(f"error: {_cause(error)}")
     except KeyboardInterrupt:
@@ -76,13 +98,20 @@ def main(command: str) -> None:
 
 
 def _job(config: DictConfig) -> None:
+    launch = HydraConfig.get()
+    # A sweep goes on after a failed job, and Hydra names the first at the end.
+    with nullcontext() if launch.mode == RunMode.MULTIRUN else _short_errors():
+        _check(config)
+        import_module(f"isp.jobs.{launch.job.config_name}").run(config)
+
+
+def _check(config: DictConfig) -> None:
     if missing := OmegaConf.missing_keys(config):
         raise ValueError(f"give {' and '.join(f'{key}=...' for key in sorted(missing))}")
     for name, check in RULES.items():
         value = OmegaConf.select(config, name, default=...)
         if value is not ... and (value is not None or not name.startswith(NULLABLE)):
             check(name, value)
-    import_module(f"isp.jobs.{HydraConfig.get().job.config_name}").run(config)
 
 
 def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:
@@ -95,11 +124,11 @@ def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:
 
     spelled = []
     for argument in arguments:
-        if match := GEOMETRY_FILE.fullmatch(argument):
-            own_option = command == "invert"
-            spelled += [] if own_option else ["geometry=file"]
-            spelled.append(f"geometry{'' if own_option else '.path'}={quoted(match[1])}")
-        elif match := PATH_OPTION.fullmatch(argument):
+        group = argument.startswith("geometry=") and command != "invert"
+        if group and (match := GEOMETRY_FILE.fullmatch(argument)):
+            spelled.append("geometry=file")
+            argument, group = f"geometry.path={match[1]}", False
+        if not group and (match := PATH_OPTION.fullmatch(argument)):
             paths = match[2].split(",") if sweep else [match[2]]
             spelled.append(f"{match[1]}={','.join(map(quoted, paths))}")
         else:
@@ -108,8 +137,8 @@ def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:
 
 
 def _cause(error: BaseException) -> str:
-    if isinstance(error, InstantiationException) and isinstance(error.__cause__, ValueError):
-        return str(error.__cause__)
+    if relayed := re.search(r"DataLoader worker.*\n\w+Error: (.*)", str(error), re.DOTALL):
+        return relayed[1].strip()
     if typo := re.match(r"Could not override '(.*?)'\.\s+(To append|No match)", str(error)):
         return f"there is no option {typo[1]}; --help lists them"
     return str(error).split("\nConfig search path")[0].strip() or type(error).__name__

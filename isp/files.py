@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 def check_version(path: Path, version: Any) -> None:
-    if version is None:
+    if not isinstance(version, Integral):
         raise ValueError(f"{path} has no format version: isp did not write it")
     if version != FORMAT_VERSION:
         raise ValueError(
@@ -25,7 +27,7 @@ def check_version(path: Path, version: Any) -> None:
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` once the block has ended without error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -35,7 +37,8 @@ def atomic(path: Path) -> Iterator[Path]:
         cause = os.strerror(error.errno) if error.errno else error
         raise OSError(f"cannot write {path}: {cause}") from error
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.exists():  # on a read-only disk, even unlinking nothing is an error
+            partial.unlink()
 
 
 def remove_partials(path: Path) -> None:

@@ -8,9 +8,15 @@ from torch import Tensor
 from torchmetrics.functional import mean_squared_error
 from torchmetrics.functional.image import structural_similarity_index_measure
 
+from isp import checks
 from isp.physics.arrays import abs2
 
 METRICS = ("mse", "ssim", "relative_error")
+MIN_PIXELS = 6  # SSIM mirrors five cells at each edge
+
+
+def require_scorable(pixels: int) -> None:
+    checks.integer("for SSIM, geometry.pixels", pixels, MIN_PIXELS)
 
 
 def score(chi_hat: Tensor, chi: Tensor) -> dict[str, Tensor]:
@@ -20,6 +26,7 @@ def score(chi_hat: Tensor, chi: Tensor) -> dict[str, Tensor]:
     - ssim: of Re chi, in an 11 x 11 Gaussian window of sigma 1.5, with the data range fixed at 1;
     - relative_error: ||eps_hat - eps|| / ||eps||.
     """
+    require_scorable(chi.shape[-1])
     ours, true = (torch.view_as_real(maps).flatten(1).T for maps in (chi_hat, chi))
     mse = 2 * mean_squared_error(ours, true, num_outputs=len(chi)).reshape(-1)
     ssim = structural_similarity_index_measure(

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.forked import TINY, Forked
+
 ROOT = Path(__file__).parent.parent
 
 os.environ["WANDB_ERROR_REPORTING"] = "false"
@@ -61,3 +63,16 @@ def run(tmp_path):
 @pytest.fixture(scope="module")
 def module_run(tmp_path_factory):
     return Commands(tmp_path_factory.mktemp("commands"))
+
+
+@pytest.fixture
+def fork(tmp_path):
+    return Forked(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The output folder of `isp.train TINY loss=current`, with `data` beside it. Do not change."""
+    folder = tmp_path_factory.mktemp("trained")
+    Forked(folder)("train", *TINY, "loss=current", "output=run")
+    return folder / "run"

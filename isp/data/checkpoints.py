@@ -30,7 +30,7 @@ def header(network: Network) -> dict[str, Any]:
 
 
 def save_network(network: Network, path: str | Path) -> None:
-    """Write a torch checkpoint or, to a .safetensors path, half-precision weights without pickle."""
+    """Write a torch checkpoint or, to a .safetensors path, half-precision weights."""
     path = Path(path)
     weights = {name: value.cpu() for name, value in network.state_dict(prefix=PREFIX).items()}
     if path.suffix == ".safetensors":
@@ -79,13 +79,18 @@ def load_network(path: str | Path, trust: Collection[str] = ()) -> Network:
     checkpoint = read_checkpoint(Path(path))
     try:
         for part in ("input", "model"):
-            if (target := checkpoint[part]["_target_"]) not in {*OWN_CLASSES, *trust}:
+            if (target := checkpoint[part]["_target_"]) not in {
+                *OWN_CLASSES,
+                *checks.listed(trust),
+            }:
                 raise ValueError(
                     f"{path} would run {target}, which is not part of isp. "
                     f"If that class is yours, pass trust=[{target}]"
                 )
         parts = Geometry(**checkpoint["geometry"]), checkpoint["input"], checkpoint["model"]
-        weights = {name.removeprefix(PREFIX): w for name, w in checkpoint["state_dict"].items()}
+        state = checkpoint["state_dict"].items()  # last.ckpt may hold a loss's weights too
+        weights = {name.removeprefix(PREFIX): w for name, w in state if name.startswith(PREFIX)}
+        checks.fits_memory(f"the network in {path}", 4 * sum(w.numel() for w in weights.values()))
         with torch.device("meta"):  # no memory is spent until the shapes are known to match
             Network(*parts).load_state_dict(weights, assign=True)
         with torch.random.fork_rng(devices=[]):

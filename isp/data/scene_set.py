@@ -23,6 +23,7 @@ from isp.scenes import Family, draw
 
 MAX_SCENES = 10_000_000
 MAX_OPEN_SHARDS = 128
+AMPLITUDES = (1e-12, 1e12)  # beyond which |field|^2 leaves single precision
 SIZE_SAMPLE = 16  # scenes drawn to estimate a set's size
 
 
@@ -56,6 +57,11 @@ class SceneSet:
         checks.number("data.fine_share", self.fine_share, 0, 1)
         if self.oversample != "auto":
             checks.integer('data.oversample, unless "auto",', self.oversample)
+        if not AMPLITUDES[0] <= abs(self.geometry.amplitude) <= AMPLITUDES[1]:
+            raise ValueError(
+                f"scene sets need an amplitude from {AMPLITUDES[0]:g} to {AMPLITUDES[1]:g}, "
+                f"got {abs(self.geometry.amplitude):g}"
+            )
         if self.geometry.multifrequency:
             raise ValueError(
                 "scene sets and networks are for one frequency: choose one of "
@@ -77,8 +83,11 @@ class SceneSet:
 
     @cached_property
     def key(self) -> str:
+        # At once, before drawing millions of scenes.
+        held = 2 * 8 * min(self.count, self.shard_size) * self.geometry.pixels**2
+        checks.fits_memory(f"a shard of {self.split} scenes", held)
         if not any(self.data_dir.glob(f"{self._stem}-*")):
-            self._check_disk(self.count)  # at once, before drawing millions of scenes
+            self._check_disk(self.count)
         maps = hashlib.sha256()
         for index in tqdm(range(self.count), f"Drawing {self._stem}", delay=2, leave=False):
             maps.update(self._draw(index).data)
@@ -166,5 +175,5 @@ class SceneSet:
         if slot not in self._open:
             if len(self._open) >= MAX_OPEN_SHARDS:
                 self._open.popitem()
-            self._open[slot] = Shard(self.paths[number])
+            self._open[slot] = Shard(self.paths[number], key=self.key, first=self._rows(number)[0])
         return self._open[slot]

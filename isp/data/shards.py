@@ -70,8 +70,10 @@ def _create_dataset(file: h5py.File, name: str, count: int, like: NDArray) -> No
         (count, *shape),
         like.dtype,
         chunks=(1, *shape) if shape else (count,),
-        compression=1 if name in COMPRESSED else None,
-        fletcher32=True,
+        # zlib verifies a checksum even at level 0. HDF5's own accepts a chunk wiped to zeros.
+        compression="gzip",
+        compression_opts=int(name in COMPRESSED),
+        fillvalue=np.array(np.nan if shape else 0, like.dtype),  # what a lost chunk reads as
     )
 
 
@@ -98,16 +100,22 @@ def write_kernel(path: Path, geometry: Geometry) -> None:
 
 
 class Shard:
-    """A shard, open for reading. Every read is verified against its checksum."""
+    """A shard, open for reading. Every read is verified against its checksum.
 
-    def __init__(self, path: Path) -> None:
+    Args:
+        expected: attributes that the file must have.
+    """
+
+    def __init__(self, path: Path, **expected: Any) -> None:
         self.path = path
         try:
             self._file = h5py.File(path, "r", rdcc_nbytes=0, locking=False)
-            version = self._file.attrs.get("format_version")
+            self.attributes = dict(self._file.attrs)
         except (OSError, KeyError, RuntimeError) as error:
             raise self._damaged(error) from error
-        check_version(path, version)
+        check_version(path, self.attributes.get("format_version"))
+        if any(self.attributes.get(name) != value for name, value in expected.items()):
+            raise self._damaged("it holds other scenes")
         self._datasets: dict[str, h5py.Dataset] = {}
 
     @property
@@ -118,11 +126,14 @@ class Shard:
         try:
             if name not in self._datasets:
                 self._datasets[name] = self._file[name]
-            return torch.from_numpy(np.asarray(self._datasets[name][row]))
+            values = np.asarray(self._datasets[name][row])
         except (OSError, KeyError, IndexError, RuntimeError) as error:
             raise self._damaged(error) from error
+        if np.isnan(values.flat[0]):
+            raise self._damaged(f"{name} lacks row {row}")
+        return torch.from_numpy(values)
 
-    def _damaged(self, error: Exception) -> ValueError:
+    def _damaged(self, error: Exception | str) -> ValueError:
         return ValueError(
             f"the shard {self.path} is damaged ({error}). Delete it, and the same command "
             "simulates it again"

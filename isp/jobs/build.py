@@ -1,10 +1,12 @@
 """From config to objects."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
 from hydra.core.hydra_config import HydraConfig
+from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
 
@@ -21,14 +23,21 @@ def plain(node: DictConfig) -> dict[str, Any]:
 
 def make(node: DictConfig) -> Any:
     """The object that a config's `_target_` describes, given plain lists and dictionaries."""
-    return instantiate(node, _convert_="all")
+    try:
+        return instantiate(node, _convert_="all")
+    except InstantiationException as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, ValueError | OSError):
+            raise cause from cause.__cause__
+        option = str(error).rpartition("full_key: ")[2]
+        raise ValueError(f"cannot build {option}: {' '.join(str(cause).splitlines())}") from cause
 
 
 def device(name: str) -> torch.device:
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    kind, _, index = str(name).partition(":")
-    if name != "cpu" and not (kind == "cuda" and int(index or 0) < torch.cuda.device_count()):
+    cuda = re.fullmatch(r"cuda(?::(\d+))?", str(name))
+    if name != "cpu" and not (cuda and int(cuda[1] or 0) < torch.cuda.device_count()):
         raise ValueError(
             f"device must be auto, cpu or one of {torch.cuda.device_count()} CUDA devices; "
             f"got {name!r}"

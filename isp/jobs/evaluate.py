@@ -7,6 +7,7 @@ from isp import checks
 from isp.jobs import build
 from isp.jobs.output import Output
 from isp.jobs.scoring import SCORE_FILES, score_solver
+from isp.metrics import require_scorable
 from isp.report.tracking import tracking
 from isp.scenes import SPLITS
 from isp.solvers import Learned
@@ -20,6 +21,7 @@ def run(config: DictConfig) -> None:
         if not any(option.lstrip("+~").startswith("geometry") for option in options):
             geometry = solver.network.geometry
         solver.require(geometry)
+    require_scorable(geometry.pixels)
     scenes = build.scene_set(config, geometry, checks.choice("split", config.split, SPLITS))
     output = Output(config, inputs | {"scenes and geometry": scenes.key}, SCORE_FILES)
     with output.claim():

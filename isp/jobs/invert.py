@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from hashlib import sha256
 from pathlib import Path
 
 import torch
@@ -39,6 +40,8 @@ def run(config: DictConfig) -> None:
     geometry, device = measurement.geometry, build.device(config.device)
     name, solver, inputs = build.solver(config, geometry)
     inputs |= {"the input file": file_digest(config.input), "set-up": digest(geometry.to_dict())}
+    # A geometry file also says how to read the field, which the set-up does not show.
+    inputs |= {"the field": sha256(measurement.e_sca_mea.tobytes()).hexdigest()[:16]}
     output = Output(config, inputs, ("result.h5", "result.png", "result.json"))
     with output.claim():
         if output.already_done():

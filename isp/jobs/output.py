@@ -1,12 +1,13 @@
 """A job's output folder: whose it is, and whether the job has finished."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -67,17 +68,25 @@ class Output:
             yield
             return
         self.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / ".lock"):
+        lock = FileLock(self.path / ".lock")
+        try:
+            held = lock.acquire(timeout=0)
+        except Timeout:
+            print(f"Waiting for the job that is writing to {self.path}", file=sys.stderr)
+            held = lock.acquire()
+        with held:
             self._check()
-            remove_partials(self.path / "*")
-            write_json(self.path / "run.json", {"identity": self.identity, "config": self.config})
+            if not self.finished:
+                remove_partials(self.path / "*")
+                record = {"identity": self.identity, "config": self.config}
+                write_json(self.path / "run.json", record)
             yield
 
     def _check(self) -> None:
-        held = [name for name in self.files if (self.path / name).exists()]
         record = self.path / "run.json"
-        if record.exists():  # of any command, so look for any result
-            held = [p.name for p in self.path.glob("[!.]*.*") if p != record]
+        # With a record, of any command, every file is a result. Without, those that we would use.
+        patterns = ["[!.]*.*"] if record.exists() else [*self.files, "last.ckpt"]
+        held = [p.name for pattern in patterns for p in self.path.glob(pattern) if p != record]
         if not held:
             return
         theirs = read_json(record).get("identity", {}) if record.exists() else {}
@@ -87,9 +96,10 @@ class Output:
             if key in theirs and theirs[key] != value
         ]
         if theirs != self.identity:
+            evidence = "; ".join(changed[:3]) or held[0]
             raise ValueError(
-                f"{self.path} holds the results of another job ({'; '.join(changed[:3]) or held[0]})"
-                ". Give another output=, or delete that folder"
+                f"{self.path} holds the results of another job ({evidence}). "
+                "Give another output=, or delete that folder"
             )
 
 

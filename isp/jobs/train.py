@@ -1,7 +1,6 @@
 """Simulate, train, test."""
 
 import os
-import time
 
 import pandas as pd
 import torch
@@ -12,6 +11,7 @@ from isp.files import digest, write_json
 from isp.jobs import build
 from isp.jobs.output import Output, in_sweep
 from isp.jobs.scoring import SCORE_FILES, score_solver
+from isp.metrics import require_scorable
 from isp.models import Network
 from isp.report.tables import write_csv
 from isp.report.tracking import tracking
@@ -20,34 +20,43 @@ from isp.solvers import Learned
 from isp.training.callbacks import Record
 from isp.training.datamodule import ScatteringData
 from isp.training.fit import fit
+from isp.training.memory import require_room
 from isp.training.module import Reconstructor
 
 
 def run(config: DictConfig) -> None:
     options = build.plain(config.trainer)
-    if options["devices"] * options["num_nodes"] > 1 and in_sweep():
+    processes = options["devices"] * options["num_nodes"]
+    if processes > 1 and in_sweep():
         raise ValueError(
             "a sweep cannot train one job on several devices, as each process would run the "
             "whole sweep again. Use hydra/launcher=joblib or submitit_slurm, with one device a job"
         )
     device, geometry = build.device(config.device), build.make(config.geometry)
     train, val, test = (build.scene_set(config, geometry, split) for split in SPLITS)
+    require_scorable(geometry.pixels)
+    loss, optimizer = build.make(config.loss), build.make(config.optimizer)
+    needs, batch_size = getattr(loss, "needs", ()), min(config.batch_size, len(train))
+    if batch_size % processes:
+        raise ValueError(f"a batch of {batch_size} does not split evenly over {processes} devices")
+    parts = geometry, build.plain(config.model_input), build.plain(config.model)
+    require_room(*parts, needs, batch_size // processes, device)
     torch.manual_seed(config.seed)
-    network = Network(geometry, build.plain(config.model_input), build.plain(config.model))
+    network = Network(*parts)
     network.training_record = {
         "loss": config.loss._target_.rpartition(".")[2].removesuffix("Loss").lower(),
         "train_snr": build.plain(config)["snr"],
         "train_scenes": train.name,
         "seed": config.seed,
     }
-    loss, optimizer = build.make(config.loss), build.make(config.optimizer)
     module = Reconstructor(
         network, loss, optimizer["method"], optimizer["schedule"], optimizer["clip"]
     )
+    module.optimizers_for(1, 1)  # a bad option fails now, not after the simulation
     data = ScatteringData(
         train,
         val,
-        getattr(loss, "needs", ()),
+        needs,
         config.snr,
         config.batch_size,
         config.augment,
@@ -59,10 +68,11 @@ def run(config: DictConfig) -> None:
     output = Output(config, inputs, ("model.ckpt", "history.csv", *SCORE_FILES))
     last = output.path / "last.ckpt"
 
-    if _rank() > 0:  # under DDP, the other processes only help to simulate and to train
-        for scenes in (train, val):
-            scenes.generate(device)
-        fit(module, data, Record(last, config.seed, lambda history: None), device, **options)
+    if processes > 1 and _rank() > 0:  # these only help to simulate and to train
+        if not output.finished:
+            for scenes in (train, val):
+                scenes.generate(device)
+            fit(module, data, Record(last, config.seed, lambda history: None), device, **options)
         return
     with output.claim():
         if output.already_done():
@@ -74,17 +84,14 @@ def run(config: DictConfig) -> None:
         with tracking(output.config, output.path, fields | network.training_record) as tracker:
             for scenes in (train, val, test):
                 scenes.generate(device)
-            started = time.perf_counter()
-            record = Record(last, config.seed, lambda history: on_epoch(history))
 
             def on_epoch(history: list[dict[str, float]]) -> None:
                 write_csv(output.path / "history.csv", pd.DataFrame(history))
                 tracker.log(history[-1])
 
+            record = Record(last, config.seed, on_epoch)
             fit(module, data, record, device, **options)
-            timing = {"seconds": time.perf_counter() - started}
-            timing |= {"in_steps": record.working, "waiting_for_data": record.waiting}
-            write_json(output.path / "training_time.json", timing)
+            write_json(output.path / "training_time.json", record.timing)
             write_csv(output.path / "history.csv", pd.DataFrame(record.history))
             save_network(network, output.path / "model.ckpt")
 

@@ -20,13 +20,23 @@ SAVE_EVERY = 5.0  # seconds; the checkpoint of a shorter epoch is skipped
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
-    """Writes atomically, and reads weights only."""
+    """Writes atomically. Reads weights only, and only those of a run with this `header`."""
+
+    def __init__(self, header: dict[str, Any]) -> None:
+        self.header = header
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
         write_checkpoint(checkpoint, Path(path))
 
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        return read_checkpoint(Path(path))
+        try:
+            checkpoint = read_checkpoint(Path(path))
+            ours = all(checkpoint.get(k, value) == value for k, value in self.header.items())
+            if not ours or "optimizer_states" not in checkpoint:
+                raise ValueError(f"{path} is not this run's own")
+        except ValueError as error:
+            raise ValueError(f"{error}. Delete it to train from the start") from error
+        return checkpoint
 
 
 class Record(pl.Callback):
@@ -36,7 +46,7 @@ class Record(pl.Callback):
 
     Attributes:
         history: one row an epoch; `on_epoch` receives it after each.
-        waiting, working: seconds spent between steps, and in them.
+        waiting, working: seconds spent between steps, and in them, before a resume too.
     """
 
     def __init__(
@@ -45,12 +55,21 @@ class Record(pl.Callback):
         self.checkpoint, self.seed, self.on_epoch = checkpoint, seed, on_epoch
         self.history: list[dict[str, float]] = []
         self.waiting = self.working = self.saved = 0.0
+        self.started = time.perf_counter()
+
+    @property
+    def timing(self) -> dict[str, float]:
+        seconds = time.perf_counter() - self.started
+        return {"seconds": seconds, "in_steps": self.working, "waiting_for_data": self.waiting}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"history": self.history}
+        return {"history": self.history, **self.timing}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.history = state_dict["history"]
+        self.started -= state_dict.get("seconds", 0.0)
+        self.working = state_dict.get("in_steps", 0.0)
+        self.waiting = state_dict.get("waiting_for_data", 0.0)
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self.bar = tqdm(
@@ -89,10 +108,11 @@ class Record(pl.Callback):
         for name, total in self.sums.items():
             mean = trainer.strategy.reduce(total / trainer.num_training_batches)
             row[f"train/{name}"] = float(mean)
-        row["val/mse"] = float(torch.cat(self.errors).mean())
-        self._require_finite(trainer, row["train/loss"] + row["val/mse"])
+        if self.errors:  # Lightning can be told to validate less often
+            row["val/mse"] = float(torch.cat(self.errors).mean())
+            self.bar.set_postfix(epoch=row["epoch"], val_mse=row["val/mse"], refresh=False)
+        self._require_finite(trainer, row["train/loss"] + row.get("val/mse", 0))
         self.history.append(row)
-        self.bar.set_postfix(epoch=row["epoch"], val_mse=row["val/mse"])
         due = time.perf_counter() - self.saved > SAVE_EVERY or row["epoch"] == trainer.max_epochs
         if trainer.strategy.broadcast(due):
             trainer.save_checkpoint(self.checkpoint, weights_only=False)

@@ -1,5 +1,6 @@
 """Batches from the shards, with all that is random derived from (seed, epoch, sample)."""
 
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,8 +15,10 @@ from isp.data.scene_set import SceneSet
 from isp.data.shards import VOLUME_FIELDS
 from isp.physics.noise import seed_of
 from isp.physics.symmetry import symmetries
+from isp.training.memory import fits_device
 
 SHUFFLE, TRAINING, VALIDATION = range(3)  # random streams
+START = "fork" if sys.platform == "linux" else "spawn"
 
 
 class Samples(NamedTuple):
@@ -59,6 +62,7 @@ class Batches(Dataset[Samples]):
         everything = range(len(self.scenes))
         size = len(everything) * sum(self.scenes.read(name, [0]).nbytes for name in self.names)
         checks.fits_memory("trainer.preload", 2 * size)
+        fits_device("trainer.preload", size, device)
         self.held = {name: self.scenes.read(name, everything).to(device) for name in self.names}
 
     def __getitem__(self, item: tuple[int, list[int]]) -> Samples:
@@ -79,18 +83,16 @@ class EpochOrder(Sampler[tuple[int, list[int]]]):
     """Shuffled whole batches; each process takes an equal share of each."""
 
     def __init__(
-        self, count: int, size: int, seed: int, step: Callable[[], int], rank: int, world: int
+        self, count: int, size: int, seed: int, epoch: Callable[[], int], rank: int, world: int
     ) -> None:
-        self.count, self.size, self.seed, self.step = count, min(size, count), seed, step
+        self.count, self.size, self.seed, self.epoch = count, min(size, count), seed, epoch
         self.rank, self.world = rank, world
-        if self.size % world:
-            raise ValueError(f"a batch of {self.size} does not split evenly over {world} devices")
 
     def __len__(self) -> int:
         return self.count // self.size
 
     def __iter__(self) -> Iterator[tuple[int, list[int]]]:
-        epoch = self.step() // len(self)  # the step count is the one thing a resume restores
+        epoch = self.epoch()
         order = np.random.default_rng(seed_of(self.seed, SHUFFLE, epoch)).permutation(self.count)
         for batch in order[: len(self) * self.size].reshape(len(self), -1):
             yield epoch, batch[self.rank :: self.world].tolist()
@@ -103,6 +105,9 @@ class ScatteringData(pl.LightningDataModule):
         snr: in dB: None, a number, or a range from which each sample draws its own.
         augment: show each scene in a random one of the geometry's symmetric views.
         preload: hold the training arrays on the device, in place of streaming them.
+
+    Attributes:
+        epoch: returns how many epochs have ended.
     """
 
     def __init__(
@@ -124,6 +129,7 @@ class ScatteringData(pl.LightningDataModule):
         self.val = Batches(val, stored_names((), ()), levels, 1, seed)
         self.batch_size, self.seed = batch_size, seed
         self.workers, self.preload = 0 if preload else workers, preload
+        self.epoch: Callable[[], int] = lambda: self.trainer.current_epoch if self.trainer else 0
 
     def train_dataloader(self) -> DataLoader:
         trainer = self.trainer
@@ -134,11 +140,19 @@ class ScatteringData(pl.LightningDataModule):
             len(self.train.scenes),
             self.batch_size,
             self.seed,
-            lambda: trainer.global_step,
+            lambda: self.epoch(),
             trainer.global_rank,
             trainer.world_size,
         )
-        return DataLoader(self.train, batch_size=None, sampler=order, num_workers=self.workers)
+        return DataLoader(
+            self.train,
+            batch_size=None,
+            sampler=order,
+            num_workers=self.workers,
+            # Under joblib the default is loky, which cannot start a loader.
+            multiprocessing_context=START if self.workers else None,
+            generator=torch.Generator(),  # or a resume would shift the global random stream
+        )
 
     def val_dataloader(self) -> DataLoader:
         """Every process scores every scene, with the same noise in each epoch."""

@@ -11,6 +11,7 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
+from isp.data.checkpoints import header
 from isp.training.callbacks import Record, SafeCheckpointIO
 from isp.training.datamodule import ScatteringData
 from isp.training.distributed import CpuBatchNormSync
@@ -34,7 +35,7 @@ def fit(
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", ".*LeafSpec.*")
     distributed = devices * num_nodes > 1
-    plugins: list[Any] = [SafeCheckpointIO()]
+    plugins: list[Any] = [SafeCheckpointIO(header(module.network))]
     if not distributed:  # a sweep's job under SLURM is not one task of a cluster
         plugins.append(LightningEnvironment())
     elif device.type == "cpu":
@@ -63,11 +64,15 @@ def fit(
         )
     except (MisconfigurationException, TypeError) as error:
         raise ValueError(f"trainer: {error}") from error
+    # On a resume, loader workers fetch batches before Lightning has restored its own counters.
+    data.epoch = lambda: len(record.history)
     resume = record.checkpoint if record.checkpoint.exists() else None
     try:
         trainer.fit(module, datamodule=data, ckpt_path=resume)
     except SIGTERMException:  # on which Lightning would exit with 0
         raise SystemExit(128 + signal.SIGTERM) from None
+    except torch.OutOfMemoryError as error:
+        raise ValueError(f"{device} ran out of memory: lower batch_size") from error
     if distributed:
         torch.distributed.destroy_process_group()
 

@@ -79,15 +79,22 @@ class Reconstructor(pl.LightningModule):
         with torch.autocast(self.device.type, enabled=False):
             loss = self.loss(chi_hat, self.truth(samples))
         objective, terms = loss if isinstance(loss, Loss) else (loss, {})
-        return {"loss": objective} | {name: value.detach() for name, value in terms.items()}
+        return {"loss": objective, **{k: v.detach() for k, v in terms.items() if k != "loss"}}
 
     def validation_step(self, samples: Samples) -> Tensor:
         return abs2(self(samples) - samples.arrays["chi"]).mean((1, 2))
 
     def configure_optimizers(self) -> Any:
-        optimizer = self.make_optimizer(self.network.parameters())
-        steps, epochs = int(self.trainer.estimated_stepping_batches), self.trainer.max_epochs
-        schedule = self.make_schedule(optimizer, steps, epochs)
+        return self.optimizers_for(
+            int(self.trainer.estimated_stepping_batches), self.trainer.max_epochs
+        )
+
+    def optimizers_for(self, steps: int, epochs: int | None) -> dict[str, Any]:
+        try:
+            optimizer = self.make_optimizer(self.network.parameters())
+            schedule = self.make_schedule(optimizer, steps, epochs)
+        except TypeError as error:
+            raise ValueError(f"cannot build optimizer: {error}") from error
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:

@@ -8,14 +8,18 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
+from isp import checks
+
 
 def halving(optimizer: Optimizer, steps: int, epochs: int, every: int = 20) -> LambdaLR:
     """The paper's schedule: half the rate after each `every` epochs."""
+    checks.integer("every", every)
     return LambdaLR(optimizer, lambda step: 0.5 ** (step * epochs // steps // every))
 
 
 def warmup_decay(optimizer: Optimizer, steps: int, epochs: int, warmup: float = 0.03) -> LambdaLR:
     """A linear rise over the share `warmup` of all steps, then a linear fall to zero."""
+    checks.number("warmup", warmup, 0, 1)
     return LambdaLR(
         optimizer, lambda step: min((step + 1) / (warmup * steps + 1), 1 - step / steps)
     )
