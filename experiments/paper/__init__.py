@@ -1,0 +1,1 @@
+"""The paper's studies and their report: `python -m experiments.paper --help`."""
