@@ -120,7 +120,9 @@ def _austria(results: Results, method: str) -> Margins:
     left, right, annulus = (of(part, 0, Austria.VALUES) for part in ("left", "right", "annulus"))
     weaker = [of("left", 2, LOW) - of("right", 2, LOW), of("right", 2, HIGH) - of("left", 2, HIGH)]
     return {
-        "contrast": pd.DataFrame([of(*case, LOW).mean() - of(*case, HIGH).mean() for case in cases]),
+        "contrast": pd.DataFrame(
+            [of(*case, LOW).mean() - of(*case, HIGH).mean() for case in cases]
+        ),
         "neighbour": pd.concat(weaker),
         "size": (left + right) / 2 - annulus,
     }

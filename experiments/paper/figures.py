@@ -64,7 +64,7 @@ def error_by_contrast(results: Results) -> Figure:
 def error_by_snr(results: Results) -> Figure:
     """Bands are 95% intervals of the mean."""
     figure = Figure((10, 3.6), layout="constrained")
-    snrs = sorted(set(results.scores.query("scenes == 'digits'").test_snr))
+    snrs = sorted({*SNRS, *results.scores.query("scenes == 'digits'").test_snr})
     for ax, measure in zip(figure.subplots(1, 2), ("mse", "ssim"), strict=True):
         for method in ("bp", *MISMATCHED):
             points = [interval(results.get("digits", method, snr, measure)) for snr in snrs]

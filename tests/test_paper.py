@@ -1,0 +1,248 @@
+import base64
+import copy
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hydra import compose, initialize_config_dir
+from scipy import stats
+
+import isp
+from experiments.paper import claims, sweeps, tables
+from experiments.paper.intervals import Interval, interval, verdict
+from experiments.paper.report import CONTENTS, write_report
+from experiments.paper.results import NETWORKS, Results, image_measures
+from isp.cli import CONF
+from isp.files import read_json
+from isp.scenes import Austria, draw
+from tests.forked import Forked
+
+ROOT = Path(__file__).parent.parent
+
+
+def paper(folder, *words):
+    return subprocess.run(
+        [sys.executable, "-m", "experiments.paper", *words],
+        cwd=folder,
+        env=os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.fixture(scope="module")
+def output(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("paper")
+    done = paper(folder, "--scale", "smoke", "solver.iterations=2", "model.widths=[4,6]")
+    assert done.returncode == 0, done.stdout + done.stderr
+    return folder / "outputs/paper/smoke"
+
+
+def test_each_network_is_trained_once_as_its_name_says(output):
+    jobs = sorted((output / "networks").iterdir())
+    assert len(jobs) == 9
+    for job in jobs:
+        config = read_json(job / "run.json")["config"]
+        loss, snr, *undivided = job.name.removesuffix("-seed0").split("_")
+        assert config["loss"]["_target_"] == f"isp.losses.{loss.title()}Loss"
+        assert config["snr"] == {"clean": None, "5dB": 5, "20dB": 20}[snr]
+        assert config["loss"].get("divide_by_beta", True) == (not undivided)
+        assert config["model"]["widths"] == [4, 6]
+
+
+def test_bim_and_the_networks_meet_the_same_measurements(output):
+    bim, network = (
+        pd.read_csv(output / f"polygons/{job}-at5dB/scenes.csv").query("solver == 'bp'").mse
+        for job in ("bim", "field_5dB-seed0")
+    )
+    assert list(bim) == pytest.approx(list(network[:2]), rel=1e-4)
+
+
+def test_table_1_agrees_with_the_jobs_own_metrics(output):
+    table = pd.read_csv(output / "report/table1.csv").set_index(["test SNR (dB)", "solver"])
+    assert list(table.index) == [
+        (snr, name) for snr in (20, 5) for name in ("bp", "bim", *NETWORKS)
+    ]
+    for snr, name in table.drop("bp", level=1).index:
+        job = f"digits/{name}{'' if name == 'bim' else '-seed0'}-at{snr}dB"
+        own = read_json(output / job / "metrics.json")["results"][-1]
+        expected = [own[m][s] for m in ("mse", "ssim") for s in ("mean", "median", "std")]
+        assert list(table.loc[snr, name]) == pytest.approx([own["count"], *expected], rel=1e-4)
+    mean = table.loc[(5, "field_5dB"), "MSE mean"]
+    assert rf"5 & field\_5dB & 3 & {mean:.3f} &" in (output / "report/table1.tex").read_text()
+
+
+def test_the_page_holds_everything_itself(output):
+    page = (output / "report/index.html").read_text()
+    assert "not run" not in page.lower() and "intervals cover scenes only" in page
+    sources = re.findall(r'(?:src|href)="(.*?)"', page)
+    embedded = {base64.b64decode(text.removeprefix("data:image/png;base64,")) for text in sources}
+    assert embedded == {path.read_bytes() for path in output.glob("report/*.png")}
+    assert len(embedded) + len(list(output.glob("report/*.tex"))) == len(CONTENTS) + 2
+
+
+def test_a_second_call_redoes_only_what_is_missing(output):
+    lost = output / "austria/field_20dB-seed0-at20dB"
+    scores = (lost / "scenes.csv").read_bytes()
+    shutil.rmtree(lost)
+    kept = {path: path.stat().st_mtime_ns for path in output.glob("*/*/*")}
+    for module, *options in sweeps.commands(["austria"], ["scale=smoke", "model.widths=[4,6]"]):
+        Forked(output.parents[2])(module.removeprefix("isp."), *options)
+    assert (lost / "scenes.csv").read_bytes() == scores
+    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+
+
+def test_a_partial_report_says_what_was_not_run_and_escapes_text(output, tmp_path, monkeypatch):
+    for job in ("networks/field_20dB-seed0", "austria/field_20dB-seed0-at20dB"):
+        shutil.copytree(output / job, tmp_path / job)
+    record = tmp_path / "networks/field_20dB-seed0/run.json"
+    record.write_text(record.read_text().replace("torch.optim.SGD", "<i>SGD"))
+    made_up = claims.Claim("a <i> & b", lambda *_: {"x": pd.DataFrame([1.0, 1.1, 1.2])})
+    monkeypatch.setattr(claims, "CLAIMS", (claims.CLAIMS[0], made_up))
+    page = write_report(tmp_path).read_text()
+    assert "<i>" not in page and "&lt;i&gt;SGD" in page and "a &lt;i&gt; &amp; b" in page
+    assert page.count("Not run.") == len(CONTENTS)
+    verdicts = pd.read_csv(tmp_path / "report/verdicts.csv").verdict
+    assert list(verdicts) == ["not run", "not run", "holds", "holds"]
+
+
+# Mean MSEs at 20 and 5 dB in a world where the paper is right.
+AS_CLAIMED = {
+    "bp": (0.9, 0.9),
+    "bim": (0.8, 0.8),
+    "contrast_clean": (0.3, 0.7),
+    "contrast_5dB": (0.4, 0.45),
+    "contrast_20dB": (0.3, 0.7),
+    "current_clean": (0.1, 0.6),
+    "field_5dB": (0.25, 0.3),
+    "field_20dB": (0.2, 0.6),
+    "current_clean_undivided": (0.05, 0.6),
+    "field_5dB_undivided": (0.25, 0.2),
+}
+
+
+def imagined(results, sign):
+    """Three seeds of scores that bear out every claim, or with `sign=-1` the opposite of each."""
+    rng, rows = np.random.default_rng(0), []
+    for scenes in ("digits", "polygons", "austria"):
+        for method, means in (AS_CLAIMED | {"current_20dB": (0, 0)}).items():
+            for snr, mean in zip((20, 5), means, strict=True):
+                for seed, scene in np.ndindex(1 if method in ("bp", "bim") else 3, 60):
+                    weak = scenes == "polygons" and scene < 5
+                    mse = 0 if weak and method == "bp" else mean + rng.normal(0, 0.001)
+                    mse += scene / 10 + 0.05 * (scenes == "polygons" and method == "current_clean")
+                    row = {"mse": mse, "ssim": 1 - mse, "shortfall": 1, "background": mse}
+                    for part, size in {"left": 1, "right": 1, "annulus": 0.5}.items():
+                        varied = part in Austria.VARIED[scene // 5 % 3]
+                        row[part] = size + (2, 2, 1, 0, 0)[scene % 5 if varied else 2]
+                    keys = {"scenes": scenes, "method": method, "test_snr": snr, "seed": seed}
+                    keys |= {"scene": scene, "max_contrast": 0.2 if weak else 2}
+                    rows.append(keys | {name: sign * value for name, value in row.items()})
+    results = copy.copy(results)
+    results.scores, results.seeds = pd.DataFrame(rows), [0, 1, 2]
+    return results
+
+
+@pytest.mark.parametrize(("sign", "expected"), [(1, "holds"), (-1, "contradicted")])
+def test_every_claim_points_the_right_way(output, sign, expected):
+    results = imagined(Results(output), sign)
+    verdicts, comparisons = claims.judge(results)
+    assert list(verdicts.query("verdict != @expected").claim) == []
+    assert set(comparisons.seeds) == {3}
+    # Scenes differ by far more than the methods do: only pairing can resolve these.
+    assert list(comparisons.margin[:3]) == pytest.approx(sign * np.array([0.2, 0.3, 0.15]), 0.01)
+    means = tables.statistics(results, "digits", ["bim", "field_5dB"])["MSE mean"]
+    assert list(sign * means - 2.95) == pytest.approx([0.8, 0.25, 0.8, 0.3], abs=1e-3)
+
+
+def test_one_seed_gives_the_paired_t_interval():
+    a, b = np.random.default_rng(0).normal(size=(2, 12))
+    ours = interval(pd.DataFrame(a) - pd.DataFrame(b[:9]))  # as when BIM has fewer scenes
+    expected = stats.ttest_rel(a[:9], b[:9]).confidence_interval()
+    assert ours[1:] == pytest.approx((*expected, 9, 1))
+
+
+def test_many_scenes_do_not_hide_the_spread_of_seeds():
+    ours = interval(pd.DataFrame([[0.1, 0.2, 0.6]] * 2000))
+    assert ours[1:3] == pytest.approx(stats.ttest_1samp([0.1, 0.2, 0.6], 0).confidence_interval())
+    assert ours.sign == 0
+
+
+@pytest.mark.parametrize("seed_spread", [0, 0.1, 1])
+def test_intervals_cover_the_truth(seed_spread):
+    rng = np.random.default_rng(0)
+    draws = (
+        rng.normal(size=(50, 1)) + rng.normal(0, seed_spread, 3) + rng.normal(size=(50, 3))
+        for _ in range(300)
+    )
+    assert 0.9 < np.mean([interval(pd.DataFrame(table)).sign == 0 for table in draws]) < 0.995
+
+
+def test_a_claim_needs_all_of_its_comparisons():
+    above, across, below = (Interval(mean, mean - 1, mean + 1, 9, 1) for mean in (2, 0.5, -2))
+    assert verdict([above, above]) == "holds"
+    assert verdict([above, across]) == verdict([interval(pd.DataFrame([1.0]))]) == "not shown"
+    assert verdict([above, across, below]) == "contradicted"
+
+
+def test_image_measures():
+    geometry = isp.Geometry.paper()
+    chi, masks = draw(Austria(), geometry, "test", 0), Austria.masks(geometry)
+    chi_hat = np.where(chi == 0, 0.3j, chi) - 0.5 * masks["left"]
+    (row,) = image_measures(chi_hat[None], chi[None], geometry, parts=True).to_dict("records")
+    shortfall = 0.5 * masks["left"].sum() / np.count_nonzero(chi)
+    parts = {"left": 0.5, "right": 0, "annulus": 0}
+    assert row == pytest.approx({"shortfall": shortfall, "background": 0.3} | parts)
+
+
+def test_options_reach_only_the_sweeps_that_have_them():
+    options = [
+        "logger=wandb",
+        "trainer=gpu",
+        "data.scenes.folder=x",
+        "data.test=9",
+        "solver.inner=3",
+    ]
+    commands = sweeps.commands(["polygons", "austria"], options)
+    assert [(c[2], [word for word in c if word in options]) for c in commands] == [
+        ("+study=train", options[:4]),
+        ("+study=polygons", ["logger=wandb", "data.test=9"]),
+        ("+study=austria", ["logger=wandb"]),
+        ("+study=bim", ["logger=wandb", "data.test=9", "solver.inner=3"]),
+    ]
+    assert commands[0][3] == f"study/network={','.join(NETWORKS)},current_20dB,field_20dB"
+
+
+def test_the_papers_scale_is_the_papers_protocol():
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        study = compose("train", ["+study=train", "scale=paper"], return_hydra_config=True)
+        protocol = compose("train", ["experiment=paper"])
+        bim = compose("evaluate", ["+study=bim", "scale=paper"], return_hydra_config=True)
+    for key in ("model", "optimizer", "trainer", "geometry", "augment", "batch_size"):
+        assert study[key] == protocol[key]
+    assert (study.data.train, study.data.test, study.trainer.epochs) == (1000, 2000, 150)
+    assert (study.hydra.sweeper.params.seed, bim.hydra.sweeper.params.seed) == ("0,1,2", "0")
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("table2", "no study table2"),
+        ("output=here", "give output as --output"),
+        ("logr=wandb", "there is no option logr"),
+    ],
+)
+def test_mistakes_are_named(tmp_path, word, message):
+    done = paper(tmp_path, word)
+    assert done.returncode and message in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_report_needs_a_finished_study(tmp_path):
+    with pytest.raises(ValueError, match="holds no finished study"):
+        write_report(tmp_path)
