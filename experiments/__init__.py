@@ -1,0 +1,1 @@
+"""Studies and benchmarks, which use only the public API and the commands."""

@@ -1,0 +1,13 @@
+# `make bench` runs every section. Choose some with BENCH="digit full", or give BENCH=--thorough.
+PEERS ?= .venv-peers
+PEERS_TORCH ?= torch==2.13.0
+
+.PHONY: bench
+bench: $(VENV) $(PEERS)/.installed
+	$(PYTHON) -m experiments.bench --peers $(PEERS)/bin/python $(BENCH)
+
+# The peers are no dependency of isp, and eispy2d is under the GPL: they are only called.
+$(PEERS)/.installed: | $(VENV)
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install "$(PEERS_TORCH)" deepinv==0.5.0 eispy2d==1.0.17
+	touch $@

@@ -1,0 +1,85 @@
+"""Time isp against its targets and its peers. Each section prints a table and saves it as JSON."""
+
+import argparse
+import json
+import platform
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from experiments.bench import api, commands, training_step, versus_deepinv, versus_eispy2d
+from experiments.bench.measure import Settings
+from experiments.bench.report import Row, table
+
+SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
+    "digit": versus_deepinv.digit,
+    "full": versus_deepinv.full,
+    "gradient": versus_deepinv.gradient,
+    "classical": versus_eispy2d.classical,
+    "dense": api.dense,
+    "bp": api.bp,
+    "network": api.network,
+    "cuda": api.cuda,
+    "step": training_step.step,
+    "startup": commands.startup,
+    "invert": commands.invert,
+    "scaling": commands.scaling,
+    "default_run": commands.default_run,
+}
+
+
+def run(name: str, peers: Path, output: Path, scale: str) -> bool:
+    """Whether the section finished. If not, the rows that it had are still reported."""
+    rows, failure, started = [], None, time.perf_counter()
+    output.mkdir(parents=True, exist_ok=True)
+    try:
+        with TemporaryDirectory(dir=output) as scratch:
+            for row in SECTIONS[name](Settings(peers, output, Path(scratch), scale)):
+                rows.append(row)
+    except Exception as error:
+        failure = f"{type(error).__name__}: {error}"
+        traceback.print_exc()
+    seconds = time.perf_counter() - started
+    record = {
+        "scale": scale,
+        "seconds": seconds,
+        "failure": failure,
+        "threads": torch.get_num_threads(),
+        "torch": torch.__version__,
+        "platform": platform.platform(),
+        "rows": [asdict(row) | {"ratio": row.ratio, "met": row.met} for row in rows],
+    }
+    text = table(rows) if rows else "Nothing measured."
+    text = f"## {name} ({seconds:.0f} s)\n\n{text}\n" + f"\nFAILED: {failure}\n" * bool(failure)
+    (output / f"{name}.json").write_text(json.dumps(record, indent=1))
+    (output / f"{name}.md").write_text(text)
+    print(text, flush=True)
+    return failure is None
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m experiments.bench", description=__doc__)
+    add = parser.add_argument
+    add("sections", nargs="*", metavar="SECTION", help=f"by default all: {', '.join(SECTIONS)}")
+    add("--skip", action="append", default=[], metavar="SECTION", help="leave this one out")
+    add("--peers", type=Path, default=".venv-peers/bin/python", help="the peers' interpreter")
+    add("--output", type=Path, default="outputs/bench", help="the folder of results")
+    add("--thorough", action="store_true", help="all sources, more scenes, caps of 15 minutes")
+    add("--tiny", action="store_true", help="a rehearsal, whose figures mean nothing")
+    options = parser.parse_args(arguments)
+    if unknown := sorted({*options.sections, *options.skip} - set(SECTIONS)):
+        parser.error(f"no section {unknown[0]}; choose from {', '.join(SECTIONS)}")
+    scale = "tiny" if options.tiny else "thorough" if options.thorough else "quick"
+    names = [name for name in options.sections or SECTIONS if name not in options.skip]
+    finished = [run(name, options.peers, options.output, scale) for name in names]
+    return int(not all(finished))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
