@@ -14,7 +14,7 @@ trust: [] # your own classes that the checkpoint may name
 snr: null # dB, if known
 
 # For a file that does not say these itself:
-geometry: null # a YAML file
+geometry: { path: null } # a YAML file; geometry=FILE is short for this
 variables: null # [e_sca:E_s]
 axes: null # [receiver,source]
 time_convention: null # physics for exp(-iwt), engineering for exp(+iwt)

@@ -27,10 +27,10 @@ from isp import checks
 PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 PATH_OPTION = re.compile(
-    r"(\+*(?:[\w.]+\.)?(?:output|name|data_dir|input|checkpoint|folder|path|geometry))=([^'\"].*)"
+    r"(\+*(?:[\w.]+\.)?(?:output|name|data_dir|input|checkpoint|folder|path|(?<=\.)geometry))=([^'\"].*)"
 )
 GEOMETRY_FILE = re.compile(r"geometry=(.*\.\w+['\"]?)")
-GRACE = 10  # seconds to tidy up after SIGTERM
+GRACE = 10  # seconds to tidy up after a signal
 
 
 def _each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
@@ -61,6 +61,7 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
     "trainer.devices": checks.integer,
     "trainer.num_nodes": checks.integer,
     "trainer.workers": partial(checks.integer, low=0),
+    "trainer.precision": partial(checks.choice, options=("32-true", "bf16-mixed", "auto")),
     "trainer.preload": checks.flag,
     "trainer.compile": checks.flag,
 }
@@ -73,7 +74,8 @@ def main(command: str) -> None:
     os.environ.setdefault("ISP_TRACEBACK", os.environ.get("HYDRA_FULL_ERROR", "0"))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and prints no traceback of its own
     os.environ["ISP_LAUNCH"] = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-    signal.signal(signal.SIGTERM, _terminate)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _terminate)
     sys.argv[1:] = _spelled_for_hydra(command, sys.argv[1:])
     with _short_errors():
         hydra.main(str(CONF), command, version_base="1.3")(_job)()
@@ -93,8 +95,6 @@ def _short_errors() -> Iterator[None]:
         if os.environ["ISP_TRACEBACK"] == "1":
             raise
         sys.exit(f"error: {_cause(error)}")
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
 
 
 def _job(config: DictConfig) -> None:
@@ -124,16 +124,16 @@ def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:
 
     spelled = []
     for argument in arguments:
-        group = argument.startswith("geometry=") and command != "invert"
-        if group and (match := GEOMETRY_FILE.fullmatch(argument)):
-            spelled.append("geometry=file")
-            argument, group = f"geometry.path={match[1]}", False
-        if not group and (match := PATH_OPTION.fullmatch(argument)):
+        if match := GEOMETRY_FILE.fullmatch(argument):
+            spelled += [] if command == "invert" else ["geometry=file"]
+            argument = f"geometry.path={match[1]}"
+        if match := PATH_OPTION.fullmatch(argument):
             paths = match[2].split(",") if sweep else [match[2]]
             spelled.append(f"{match[1]}={','.join(map(quoted, paths))}")
         else:
             spelled.append(re.sub("^method=", "solver=", argument))
-    return spelled
+    # Hydra takes options only in one unbroken run, so its own flags, such as -m, go first.
+    return sorted(spelled, key=lambda word: bool(re.match(r"~|[^-].*=", word)))
 
 
 def _cause(error: BaseException) -> str:

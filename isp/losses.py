@@ -36,6 +36,17 @@ def squared_norm(values: Tensor) -> Tensor:
     return energy(values, values.ndim)
 
 
+def _processes() -> int:
+    """How many share the batch."""
+    distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    return torch.distributed.get_world_size() if distributed else 1
+
+
+def _whole_batch(**sums: Tensor) -> dict[str, Tensor]:
+    """Sums over this process's scenes, scaled so that their mean over processes is the batch's."""
+    return {name: value * _processes() for name, value in sums.items()}
+
+
 @dataclass
 class ContrastLoss:
     """||chi - chi_hat||^2 (14a), minimised per scene."""
@@ -44,7 +55,7 @@ class ContrastLoss:
 
     def __call__(self, chi_hat: Tensor, batch: Batch) -> Loss:
         contrast = squared_norm(batch.chi - chi_hat)
-        return Loss(contrast / len(chi_hat), {"total": contrast, "contrast": contrast})
+        return Loss(contrast / len(chi_hat), _whole_batch(total=contrast, contrast=contrast))
 
 
 @dataclass
@@ -69,8 +80,8 @@ class _GuidedLoss:
     def __call__(self, chi_hat: Tensor, batch: Batch) -> Loss:
         error, size = self.norms(chi_hat, batch)
         sizes = torch.stack([size, squared_norm(batch.chi)]).detach()
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            torch.distributed.all_reduce(sizes)  # the batch is split over processes
+        if _processes() > 1:
+            torch.distributed.all_reduce(sizes)
         incident = abs2(batch.ops.e_inc[:, ::8, ::8]).mean()
         # An all-air batch has beta = 0/0. It takes the weak-scatterer limit of 14b's beta.
         weak = 2 * len(batch.ops.e_inc) * incident
@@ -78,7 +89,7 @@ class _GuidedLoss:
         physics, contrast = error / 2, squared_norm(batch.chi - chi_hat)
         total = physics + beta * contrast
         scale = len(chi_hat) * (beta if self.divide_by_beta else incident)
-        terms = {"total": total, "physics": physics, "contrast": contrast, "beta": beta}
+        terms = _whole_batch(total=total, physics=physics, contrast=contrast) | {"beta": beta}
         return Loss(total / scale, terms)
 
 

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.forked import TINY, Forked
+pytest.register_assert_rewrite("tests.forked")
+
+from tests.forked import TINY, Forked  # noqa: E402
 
 ROOT = Path(__file__).parent.parent
 
@@ -68,6 +70,11 @@ def module_run(tmp_path_factory):
 @pytest.fixture
 def fork(tmp_path):
     return Forked(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_fork(tmp_path_factory):
+    return Forked(tmp_path_factory.mktemp("forked"))
 
 
 @pytest.fixture(scope="session")

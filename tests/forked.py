@@ -9,6 +9,10 @@ import sys
 import time
 from tempfile import NamedTemporaryFile
 
+import torch
+
+import isp
+
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["tests.warm"])
 
@@ -19,6 +23,7 @@ GEOMETRY = (
     "geometry.sources.count=4",
     "geometry.receivers.count=8",
 )
+RIG = isp.Geometry(0.075, 0.1, 16, isp.ring(4, 0.75), isp.ring(8, 0.75))  # the same
 DATA = ("data=disks", "data.train=8", "data.val=2", "data.test=3", "data.scenes.eps_r=[1.2,2]")
 TINY = (*GEOMETRY, *DATA, "model.widths=[4,8]", "batch_size=4", "trainer.epochs=2")
 
@@ -96,3 +101,11 @@ def contents(folder):
     """Every file under a folder, with the time at which it was written."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+def same_training(ours, theirs, tolerance=0):
+    """Require two output folders to hold the same weights and the same scores."""
+    weights = [torch.load(folder / "model.ckpt")["state_dict"] for folder in (ours, theirs)]
+    torch.testing.assert_close(*weights, rtol=tolerance, atol=tolerance)
+    for name in () if tolerance else ("history.csv", "scenes.csv", "metrics.json"):
+        assert (ours / name).read_text() == (theirs / name).read_text()

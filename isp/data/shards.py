@@ -109,7 +109,7 @@ class Shard:
     def __init__(self, path: Path, **expected: Any) -> None:
         self.path = path
         try:
-            self._file = h5py.File(path, "r", rdcc_nbytes=0, locking=False)
+            self._file = h5py.File(path, "r", rdcc_nbytes=0)
             self.attributes = dict(self._file.attrs)
         except (OSError, KeyError, RuntimeError) as error:
             raise self._damaged(error) from error

@@ -14,6 +14,8 @@ from isp.solvers import Learned
 
 
 def run(config: DictConfig) -> None:
+    for level in checks.listed(config.test_snr):
+        checks.snr("test_snr", level)  # "auto" is for isp.train
     device, geometry = build.device(config.device), build.make(config.geometry)
     name, solver, inputs = build.solver(config, geometry)
     if isinstance(solver, Learned):

@@ -22,7 +22,6 @@ READING = (
     "size",
     "pixels",
     "frequencies",
-    "geometry",
     "variables",
     "axes",
     "time_convention",
@@ -34,7 +33,8 @@ READING = (
 
 def run(config: DictConfig) -> None:
     options = {name: value for name, value in build.plain(config).items() if name in READING}
-    if config.checkpoint is not None and config.geometry is None:
+    options["geometry"] = config.geometry.path
+    if config.checkpoint is not None and config.geometry.path is None:
         options["geometry"] = load_network(config.checkpoint, config.trust).geometry
     measurement = read_measurement(config.input, **options)
     geometry, device = measurement.geometry, build.device(config.device)

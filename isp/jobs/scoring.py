@@ -62,7 +62,7 @@ def score_solver(
                     examples[f"{label}/{_level(level)}"] = chi_hat[:KEPT]
 
     table = pd.concat(tables, ignore_index=True).sort_values("solver", kind="stable")
-    results = [
+    results: list[dict[str, Any]] = [
         {"solver": label, "test_snr": level, "scenes": scenes.name, "count": len(scenes)}
         | {metric: summarise(rows[metric]) for metric in METRICS}
         for level in levels

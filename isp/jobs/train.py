@@ -1,6 +1,7 @@
 """Simulate, train, test."""
 
 import os
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -19,7 +20,7 @@ from isp.scenes import SPLITS
 from isp.solvers import Learned
 from isp.training.callbacks import Record
 from isp.training.datamodule import ScatteringData
-from isp.training.fit import fit
+from isp.training.fit import fit, make_trainer
 from isp.training.memory import require_room
 from isp.training.module import Reconstructor
 
@@ -52,7 +53,6 @@ def run(config: DictConfig) -> None:
     module = Reconstructor(
         network, loss, optimizer["method"], optimizer["schedule"], optimizer["clip"]
     )
-    module.optimizers_for(1, 1)  # a bad option fails now, not after the simulation
     data = ScatteringData(
         train,
         val,
@@ -64,6 +64,10 @@ def run(config: DictConfig) -> None:
         options.pop("workers"),
         options.pop("preload"),
     )
+    compiled = options.pop("compile")
+    # A bad option should fail now, not after the simulation.
+    module.optimizers_for(1, 1)
+    make_trainer(module, Record(Path(), config.seed), device, **options)
     inputs = {"scenes and geometry": digest([train.key, val.key, test.key])}
     output = Output(config, inputs, ("model.ckpt", "history.csv", *SCORE_FILES))
     last = output.path / "last.ckpt"
@@ -72,7 +76,7 @@ def run(config: DictConfig) -> None:
         if not output.finished:
             for scenes in (train, val):
                 scenes.generate(device)
-            fit(module, data, Record(last, config.seed, lambda history: None), device, **options)
+            fit(module, data, Record(last, config.seed), device, compile=compiled, **options)
         return
     with output.claim():
         if output.already_done():
@@ -90,7 +94,7 @@ def run(config: DictConfig) -> None:
                 tracker.log(history[-1])
 
             record = Record(last, config.seed, on_epoch)
-            fit(module, data, record, device, **options)
+            fit(module, data, record, device, compile=compiled, **options)
             write_json(output.path / "training_time.json", record.timing)
             write_csv(output.path / "history.csv", pd.DataFrame(record.history))
             save_network(network, output.path / "model.ckpt")

@@ -50,7 +50,10 @@ class Record(pl.Callback):
     """
 
     def __init__(
-        self, checkpoint: Path, seed: int, on_epoch: Callable[[list[dict[str, float]]], None]
+        self,
+        checkpoint: Path,
+        seed: int,
+        on_epoch: Callable[[list[dict[str, float]]], None] = lambda history: None,
     ) -> None:
         self.checkpoint, self.seed, self.on_epoch = checkpoint, seed, on_epoch
         self.history: list[dict[str, float]] = []

@@ -3,7 +3,20 @@
 import torch
 from pytorch_lightning.plugins import LayerSync
 from torch import Tensor, nn
-from torch.distributed.nn.functional import all_reduce
+
+
+class _Sum(torch.autograd.Function):
+    """The sum over processes, which is its own adjoint."""
+
+    @staticmethod
+    def forward(ctx: object, values: Tensor) -> Tensor:
+        total = values.clone()
+        torch.distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(ctx: object, *gradients: Tensor) -> Tensor:
+        return _Sum.forward(ctx, gradients[0].contiguous())
 
 
 class SharedBatchNorm(nn.BatchNorm2d):
@@ -12,10 +25,11 @@ class SharedBatchNorm(nn.BatchNorm2d):
             return super().forward(x)
         assert self.running_mean is not None and self.running_var is not None and self.momentum
         count = x[:, 0].numel() * torch.distributed.get_world_size()
-        mean = all_reduce(x.float().sum((0, 2, 3))) / count
+        mean = _Sum.apply(x.float().sum((0, 2, 3))) / count
         centred = x - mean[:, None, None]
-        variance = all_reduce(centred.square().sum((0, 2, 3))) / count
+        variance = _Sum.apply(centred.square().sum((0, 2, 3))) / count
         with torch.no_grad():
+            self.get_buffer("num_batches_tracked").add_(1)
             self.running_mean.lerp_(mean, self.momentum)
             self.running_var.lerp_(variance * count / (count - 1), self.momentum)
         gain = self.weight * (variance + self.eps).rsqrt()

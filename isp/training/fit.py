@@ -24,13 +24,37 @@ def fit(
     record: Record,
     device: torch.device,
     epochs: int,
-    precision: str = "32-true",
-    devices: int = 1,
-    num_nodes: int = 1,
     compile: bool = False,
     **options: Any,
 ) -> None:
-    """Train for `epochs`, from `record.checkpoint` if it exists. `options` go to the Trainer."""
+    """Train for `epochs`, from `record.checkpoint` if it exists. `options`: see `make_trainer`."""
+    trainer = make_trainer(module, record, device, epochs, **options)
+    if compile:
+        module.network.model.compile(mode="reduce-overhead")
+    # On a resume, loader workers fetch batches before Lightning has restored its own counters.
+    data.epoch = lambda: len(record.history)
+    resume = record.checkpoint if record.checkpoint.exists() else None
+    try:
+        trainer.fit(module, datamodule=data, ckpt_path=resume)
+    except SIGTERMException:  # on which Lightning would exit with 0
+        raise SystemExit(128 + signal.SIGTERM) from None
+    except torch.OutOfMemoryError as error:
+        raise ValueError(f"{device} ran out of memory: lower batch_size") from error
+    if trainer.world_size > 1:
+        torch.distributed.destroy_process_group()
+
+
+def make_trainer(
+    module: Reconstructor,
+    record: Record,
+    device: torch.device,
+    epochs: int,
+    precision: str = "32-true",
+    devices: int = 1,
+    num_nodes: int = 1,
+    **options: Any,
+) -> pl.Trainer:
+    """Further `options` go to Lightning."""
     logging.getLogger("pytorch_lightning").setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", category=PossibleUserWarning)
     warnings.filterwarnings("ignore", ".*LeafSpec.*")
@@ -40,10 +64,8 @@ def fit(
         plugins.append(LightningEnvironment())
     elif device.type == "cpu":
         plugins.append(CpuBatchNormSync())
-    if compile:
-        module.network.model.compile(mode="reduce-overhead")
     try:
-        trainer = pl.Trainer(
+        return pl.Trainer(
             accelerator=device.type,
             devices=[device.index] if device.index is not None and not distributed else devices,
             num_nodes=num_nodes,
@@ -64,17 +86,6 @@ def fit(
         )
     except (MisconfigurationException, TypeError) as error:
         raise ValueError(f"trainer: {error}") from error
-    # On a resume, loader workers fetch batches before Lightning has restored its own counters.
-    data.epoch = lambda: len(record.history)
-    resume = record.checkpoint if record.checkpoint.exists() else None
-    try:
-        trainer.fit(module, datamodule=data, ckpt_path=resume)
-    except SIGTERMException:  # on which Lightning would exit with 0
-        raise SystemExit(128 + signal.SIGTERM) from None
-    except torch.OutOfMemoryError as error:
-        raise ValueError(f"{device} ran out of memory: lower batch_size") from error
-    if distributed:
-        torch.distributed.destroy_process_group()
 
 
 def _fastest(device: torch.device) -> str:
