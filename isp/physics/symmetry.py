@@ -36,10 +36,6 @@ class Symmetry:
         """Move measurements (..., S, R)."""
         return values[..., self.sources, :][..., self.receivers]
 
-    def volume(self, values: Tensor) -> Tensor:
-        """Move volume fields (..., S, N, N)."""
-        return self.image(values[..., self.sources, :, :])
-
 
 @lru_cache(maxsize=24)
 def symmetries(geometry: Geometry) -> list[Symmetry]:

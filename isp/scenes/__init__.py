@@ -7,7 +7,7 @@ A family with a fixed number of scenes also has `count(split)`.
 
 from isp.scenes.digits import Digits
 from isp.scenes.family import SPLITS, Family, Mixture, draw
-from isp.scenes.shapes import Austria, Blobs, Disks, Letters, Polygons
+from isp.scenes.shapes import Austria, Blobs, Disks, Letters, Polygons, disk_coverage
 
 __all__ = [
     "SPLITS",
@@ -19,5 +19,6 @@ __all__ = [
     "Letters",
     "Mixture",
     "Polygons",
+    "disk_coverage",
     "draw",
 ]

@@ -17,7 +17,7 @@ class Solution:
     chi: Tensor  # (B, N, N)
     converged: Tensor | None = None  # (B,); None for a method that does not iterate
     history: list[list[float]] | None = None  # each scene's relative data misfit, by iteration
-    misfit: Tensor | None = None  # (B,), of the full forward model, if the solver has it
+    misfit: Tensor | None = None  # (B, F), of the full forward model, if the solver has it
     doubts: list[list[str]] | None = None  # the solver's own reasons to distrust each scene
 
 
@@ -37,10 +37,15 @@ def by_frequency(geometry: Geometry, e_sca_mea: Tensor) -> list[tuple[Operators,
 
 
 def relative_misfit(predicted: Tensor, e_sca_mea: Tensor) -> Tensor:
-    """||predicted - E_sca_mea|| / ||E_sca_mea||, (B,), as the RMS over frequencies."""
+    """||predicted - E_sca_mea|| / ||E_sca_mea|| at each frequency, (B, F)."""
     data = e_sca_mea.to(torch.complex128)
     squares = divide(energy(predicted - data, 2), energy(data, 2))
-    return squares.reshape(len(data), -1).mean(1).sqrt().float()
+    return squares.reshape(len(data), -1).sqrt().float()
+
+
+def rms(values: Tensor) -> Tensor:
+    """Over the last axis."""
+    return values.square().mean(-1).sqrt()
 
 
 def data_misfit(geometry: Geometry, chi: Tensor, e_sca_mea: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ from torch import Tensor
 from isp import checks
 from isp.physics.arrays import divide
 from isp.physics.geometry import Geometry
+from isp.physics.noise import noise_level
 from isp.physics.operators import Operators
 from isp.physics.state import ConvergenceError, StateEquation, batches
-from isp.solvers.base import Solution, by_frequency, relative_misfit
+from isp.solvers.base import Solution, by_frequency, relative_misfit, rms
 from isp.solvers.jacobian import TOLERANCE
 from isp.solvers.linear import DataEquation
 
@@ -24,7 +25,8 @@ class BIM:
     A scene stops when its misfit no longer falls, and keeps its best iterate.
 
     Args:
-        sparsity: beta, as a share of the least beta that would give chi = 0.
+        sparsity: beta without noise, as a share of the least beta that would give chi = 0.
+        noise_sparsity: that share grows by this much times ||noise|| / ||data||.
         iterations: most field updates.
         inner: ISTA steps for each.
         accelerate: with Nesterov's momentum (FISTA).
@@ -32,6 +34,7 @@ class BIM:
     """
 
     sparsity: float = 0.02
+    noise_sparsity: float = 0.2
     iterations: int = 15
     inner: int = 20
     accelerate: bool = True
@@ -39,6 +42,7 @@ class BIM:
 
     def __post_init__(self) -> None:
         checks.number("sparsity", self.sparsity, 0, 1)
+        checks.number("noise_sparsity", self.noise_sparsity, 0, 1)
         checks.integer("iterations", self.iterations)
         checks.integer("inner", self.inner)
         checks.flag("accelerate", self.accelerate)
@@ -49,20 +53,25 @@ class BIM:
         fields = [ops.e_inc for ops, _ in problems]
         best = e_sca_mea.new_zeros(count, geometry.pixels, geometry.pixels)
         least = e_sca_mea.real.new_full((count,), torch.inf)
+        misfits = least.new_ones(count, len(problems))
+        noise = rms(torch.stack([noise_level(*p, snr).nan_to_num() for p in problems], dim=1))
+        share = (self.sparsity + self.noise_sparsity * noise)[:, None]
         converged = torch.zeros_like(least, dtype=torch.bool)
         history: list[list[float]] = [[] for _ in range(count)]
         active = torch.arange(count, device=best.device)
         for _ in range(self.iterations):
             current = [(ops, data[active]) for ops, data in problems]
-            chi = self.ista(DataEquation(current, fields), best[active].flatten(1))
+            chi = self.ista(DataEquation(current, fields), best[active].flatten(1), share[active])
             chi = chi.unflatten(1, best.shape[1:])
             currents = [(ops, _currents(ops, chi)) for ops, _ in current]
             predicted = torch.stack([ops.g_mea(j) for ops, j in currents], dim=1)
-            misfit = relative_misfit(predicted, torch.stack([data for _, data in current], dim=1))
+            each = relative_misfit(predicted, torch.stack([data for _, data in current], dim=1))
+            misfit = rms(each)
 
             before = least[active]
             better, going = misfit < before, misfit < (1 - self.tolerance) * before
             best[active[better]], least[active[better]] = chi[better], misfit[better]
+            misfits[active[better]] = each[better]
             converged[active] = ~going & (misfit <= (1 + self.tolerance) * before)
             for scene, value in zip(active[better].tolist(), misfit[better].tolist(), strict=True):
                 history[scene].append(value)
@@ -70,12 +79,12 @@ class BIM:
                 break
             active = active[going]
             fields = [ops.g_doi(j[going]).add_(ops.e_inc) for ops, j in currents]
-        return Solution(best, converged, history, least.nan_to_num(posinf=1.0))
+        return Solution(best, converged, history, misfits)
 
-    def ista(self, equation: DataEquation, chi: Tensor) -> Tensor:
+    def ista(self, equation: DataEquation, chi: Tensor, share: Tensor) -> Tensor:
         """chi <- S_{beta/L}(chi - G^H (G chi - E_sca_mea) / L), equations 7-9."""
         step = divide(torch.ones_like(equation.lipschitz), equation.lipschitz)
-        threshold = self.sparsity * equation.projection.abs().amax(1, keepdim=True) * step
+        threshold = share * equation.projection.abs().amax(1, keepdim=True) * step
         ahead = chi
         for q in range(self.inner):
             descended = ahead - step * (equation.normal(ahead) - equation.projection)

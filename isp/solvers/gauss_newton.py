@@ -20,7 +20,7 @@ MISFIT_FLOOR = 0.01  # no model is trusted further than this
 ERROR_SAMPLES = 150  # independent values in a frequency's model error, which is smooth
 HOPS, STEPS_A_HOP = 4, 3
 STEP_LENGTHS = (1.0, 0.4, 0.15)
-KNEE = 0.3  # of the prior, as a share of the largest contrast
+KNEE = 100  # of the prior, as a share of the largest contrast
 SPARSITY = 0.3  # the prior's weight on cells, against that on edges
 
 
@@ -244,5 +244,5 @@ def collect(descents: list[Descent]) -> Solution:
         torch.stack([descent.chi for descent in descents]),
         torch.tensor([descent.converged for descent in descents]),
         [descent.history for descent in descents],
-        torch.tensor([descent.misfit for descent in descents]),
+        torch.tensor([descent.misfits for descent in descents]),
     )

@@ -12,7 +12,7 @@ from isp import checks, solvers
 from isp.physics.arrays import Array, as_complex, check_finite, check_shape, like
 from isp.physics.geometry import Geometry
 from isp.physics.noise import noise_level
-from isp.solvers.base import Solution, Solver, by_frequency, data_misfit
+from isp.solvers.base import Solution, Solver, by_frequency, data_misfit, rms
 from isp.solvers.doubts import doubts_about
 
 METHODS: dict[str, Callable[..., Solver]] = {
@@ -69,7 +69,7 @@ class Result:
     @property
     def misfit(self) -> Array:
         """||simulate(chi) - E_sca_mea|| / ||E_sca_mea||, (...), as the RMS over frequencies."""
-        return self._shaped(self._misfit)
+        return self._shaped(rms(self._misfit))
 
     @property
     def noise(self) -> Array:
@@ -80,7 +80,8 @@ class Result:
     def doubts(self) -> list[list[str]]:
         """For each scene, in flat order, the reasons not to trust it."""
         noises = self._noise.nan_to_num().tolist()
-        scenes = zip(self._chi, self._misfit.tolist(), noises, strict=True)
+        # By the median frequency, as calibration often fails at the ends of a band.
+        scenes = zip(self._chi, self._misfit.median(1).values.tolist(), noises, strict=True)
         general = [doubts_about(self.geometry, *scene) for scene in scenes]
         return [a + b for a, b in zip(general, self._each("doubts", []), strict=True)]
 
@@ -91,8 +92,9 @@ class Result:
 
     @cached_property
     def _misfit(self) -> Tensor:
+        """(B, F)."""
         if self.judged:
-            return torch.tensor(self._each("misfit", None), device=self._chi.device)
+            return torch.stack(self._each("misfit", None)).to(self._chi.device)
         return data_misfit(self.geometry, self._chi, self._data)
 
     @cached_property
