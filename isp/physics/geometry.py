@@ -94,12 +94,14 @@ class Geometry:
     def paper(cls, **changes: Any) -> Geometry:
         """The paper's set-up: 36 antennas at 10 wavelengths, 5.6 wavelengths in 64 cells."""
         antennas = ring(36, 0.75)
-        paper = {"wavelength": 0.075, "size": 0.42, "pixels": 64}
+        paper: dict[str, Any] = {"wavelength": 0.075, "size": 0.42, "pixels": 64}
         return cls(**(paper | {"sources": antennas, "receivers": antennas} | changes))
 
     def replace(self, **changes: Any) -> Geometry:
         """A copy with some arguments changed."""
-        return replace(self, **({"mask": None} if self.mask.all() else {}) | changes)
+        if self.mask.all():  # it then fits any number of antennas
+            changes.setdefault("mask", None)
+        return replace(self, **changes)
 
     @property
     def multifrequency(self) -> bool:

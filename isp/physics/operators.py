@@ -64,12 +64,12 @@ class Convolution:
         """G_DOI J, for J of shape (..., height, width)."""
         images = j.reshape(-1, self.height, self.width)
         step = max(1, CACHE_POINTS // self.spectrum.numel()) if j.is_cpu else len(images)
-        fields = torch.empty_like(images, memory_format=torch.contiguous_format)
+        fields = j.new_empty(j.shape)
         for start in range(0, len(images), step):
             spectrum = torch.fft.fft2(images[start : start + step], s=self.padded)
             field = torch.fft.ifft2(spectrum.mul_(self.spectrum))
-            fields[start : start + step] = field[:, : self.height, : self.width]
-        return fields.view(j.shape)
+            fields.view_as(images)[start : start + step] = field[:, : self.height, : self.width]
+        return fields
 
 
 class _Symmetric(torch.autograd.Function):

@@ -2,21 +2,26 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d
 
 from isp.physics.geometry import Geometry
 
 MAX_UNEXPLAINED = 0.3  # of the data, beyond noise; calibration alone leaves up to about 0.2
 MIN_CELLS = 2.5  # a wavelength, inside the object
+CAUSES = (
+    "Causes are a metal target, a domain too small, a wrong time convention or calibration, "
+    "and a contrast too high for this method"
+)
 
 
 def doubts_about(geometry: Geometry, chi: Tensor, misfit: float, noise: float) -> list[str]:
     """For one map (N, N); `misfit` and `noise` are shares of the data's norm."""
     found = []
-    if misfit**2 - (1.1 * noise) ** 2 > MAX_UNEXPLAINED**2:
+    unexplained = max(misfit**2 - (1.1 * noise) ** 2, 0) ** 0.5
+    if unexplained > MAX_UNEXPLAINED:
         found.append(
             f"the image does not explain the data: its misfit is {misfit:.0%}, and the noise about "
-            f"{noise:.0%}. Causes are a metal target, a domain too small, a wrong time convention "
-            "or calibration, and a contrast too high for this method"
+            f"{noise:.0%}. {CAUSES}"
         )
     strong = chi.abs() > chi.abs().max() / 3
     if not strong.any():
@@ -24,6 +29,11 @@ def doubts_about(geometry: Geometry, chi: Tensor, misfit: float, noise: float) -
     eps_r = geometry.background * (1 + chi[strong])
     if eps_r.imag.sum() > (eps_r.real + geometry.background.imag).sum():
         found.append("the target conducts like metal: its outline may be right, but not its values")
+    company = avg_pool2d(strong[None].float(), 3, 1, 1)[0, strong].mean()
+    if company < 0.5 and MAX_UNEXPLAINED / 3 < unexplained <= MAX_UNEXPLAINED:
+        found.append(
+            f"the image rests on scattered cells, and its misfit is {misfit:.0%}. {CAUSES}"
+        )
     inner = strong[1:-1, 1:-1].sum()
     if strong.sum() - inner > len(chi) / 4:
         found.append("the target reaches the edge of the domain, which may be too small")

@@ -1,78 +1,35 @@
 """Gauss-Newton (distorted Born) inversion with total variation and physical bounds."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from isp import checks
-from isp.physics.arrays import energy
-from isp.physics.backprop import backpropagate
 from isp.physics.geometry import Geometry
-from isp.physics.noise import noise_level
-from isp.physics.operators import Operators
-from isp.physics.state import ConvergenceError
-from isp.solvers.base import Solution, by_frequency, physical
-from isp.solvers.jacobian import Jacobian, Scattering, largest_eigenvalue, normal
-from isp.solvers.prior import TotalVariation
+from isp.solvers.base import Solution
+from isp.solvers.contrast_source import CSI
+from isp.solvers.descent import Channel, Descent, Settings, channels, collect
 
-MISFIT_FLOOR = 0.01  # no model is trusted further than this
-ERROR_SAMPLES = 150  # independent values in a frequency's model error, which is smooth
 HOPS, STEPS_A_HOP = 4, 3
-STEP_LENGTHS = (1.0, 0.4, 0.15)
-KNEE = 100  # of the prior, as a share of the largest contrast
-SPARSITY = 0.3  # the prior's weight on cells, against that on edges
-
-
-@dataclass
-class Channel:
-    """One scene's measurements (S, R) at one frequency; `noise` is ||noise|| / ||data||."""
-
-    ops: Operators
-    data: Tensor
-    noise: float
-    size: float = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.size = float(self.data.to(torch.complex128).norm()) or 1.0
-
-    def misfit(self, state: Scattering) -> float:
-        return float(((state.e_sca_mea - self.data) / self.size).norm())
-
-    def variance(self, misfit: float) -> float:
-        """Of one measurement's error, over ||data||^2. What noise does not explain counts for more.
-
-        This is what sets the regularisation: strong while the fit is poor, then as the noise asks.
-        """
-        count = int(self.ops.geometry.mask.sum())
-        unexplained = max(misfit**2 - self.noise**2, 0) + MISFIT_FLOOR**2
-        return min(self.noise, misfit) ** 2 / count + unexplained / min(count, ERROR_SAMPLES)
-
-
-def channels(geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> list[list[Channel]]:
-    """For each scene, its frequencies, lowest first."""
-    pairs = [(o, d, noise_level(o, d, snr)) for o, d in by_frequency(geometry, e_sca_mea)]
-    return [
-        [Channel(ops, data[scene], float(noise[scene].nan_to_num())) for ops, data, noise in pairs]
-        for scene in range(len(e_sca_mea))
-    ]
+STUCK = 0.25  # a misfit beyond the noise that suggests a wrong minimum
 
 
 @dataclass
 class GaussNewton:
-    """Minimises sum_f ||E_sca_mea(chi) - data||^2 / variance_f + prior(chi), within bounds.
+    """Minimises sum_f ||E_sca_mea(chi) - data||^2 / variance_f + TV(chi), within bounds.
 
-    Each step linearises the measurements, solves that problem by FISTA, and backtracks on the
-    true cost. The variances come from the data, and the prior is relative to the largest
-    contrast, so neither the data's scale nor its units matter.
+    The variances come from the data, and the prior's weight from them, so neither the data's
+    scale nor its units matter. If the lowest frequency ends far from its data, it starts again
+    from CSI's answer, which has fewer wrong minima.
 
     Args:
         iterations: most steps with all frequencies.
         inner: FISTA iterations a step.
         smoothing: the prior's weight.
-        lossy: whether Im eps_r may differ from the background's.
+        lossy: whether Im chi may differ from 0.
         hopping: bring in frequencies from the lowest up; otherwise use all from the start.
-        tolerance: stop when a step changes chi by less than this share.
+        tolerance: stop when a step would change chi by less than this share.
     """
 
     iterations: int = 30
@@ -84,165 +41,32 @@ class GaussNewton:
 
     def __post_init__(self) -> None:
         checks.integer("iterations", self.iterations)
-        checks.integer("inner", self.inner)
-        checks.positive("smoothing", self.smoothing)
-        checks.flag("lossy", self.lossy)
         checks.flag("hopping", self.hopping)
-        checks.positive("tolerance", self.tolerance)
+        self.settings = Settings(
+            checks.integer("inner", self.inner),
+            checks.positive("smoothing", self.smoothing),
+            checks.flag("lossy", self.lossy),
+            checks.positive("tolerance", self.tolerance),
+        )
 
     def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
         return collect([self.solve(scene) for scene in channels(geometry, e_sca_mea, snr)])
 
-    def solve(self, scene: list[Channel]) -> "Descent":
-        chi, history = torch.zeros_like(scene[0].ops.e_inc[0]), []
-        hops = sorted({-(-len(scene) * hop // (HOPS + 1)) for hop in range(1, HOPS + 1)} | {1})
-        for count in (count for count in hops if self.hopping and count < len(scene)):
-            descent = Descent(self, scene[:count], chi).run(STEPS_A_HOP * (2 if count == 1 else 1))
-            chi, history = descent.chi, history + descent.history
-        descent = Descent(self, scene, chi).run(self.iterations)
-        descent.history[:0] = history
+    def solve(self, scene: list[Channel]) -> Descent:
+        hops = {1, *(-(-len(scene) * hop // HOPS) for hop in range(1, HOPS + 1))}
+        first, *later = sorted(hops) if self.hopping else [len(scene)]
+        descent = self._from_nothing(scene[:first])
+        for count in later:
+            steps = self.iterations if count == len(scene) else STEPS_A_HOP
+            descent = Descent(self.settings, scene[:count], descent.chi, descent.history).run(steps)
         return descent
 
-
-class Descent:
-    """One scene's iteration, from the contrast `chi` (N, N).
-
-    Args:
-        region: (N, N), the only cells that may change.
-        anchor: a contrast and a weight, (N, N) each, which add sum weight |chi - contrast|^2.
-    """
-
-    def __init__(
-        self,
-        settings: GaussNewton,
-        scene: list[Channel],
-        chi: Tensor,
-        region: Tensor | None = None,
-        anchor: tuple[Tensor, Tensor] | None = None,
-    ) -> None:
-        self.settings, self.scene, self.chi = settings, scene, chi
-        self.region = region
-        self.cells = slice(None) if region is None else region.flatten().nonzero()[:, 0]
-        self.anchor, self.pull = anchor or (chi, torch.zeros_like(chi.real))
-        self.states = [Scattering(channel.ops, chi) for channel in scene]
-        self.history: list[float] = []
-        self.converged = False
-        self.damping = 0.1
-        self.dual = chi.real.new_zeros(2, *self._real(chi).shape)
-        first = scene[0]
-        self.least_scale = float(backpropagate(first.ops, first.data[None]).abs().max()) or 1.0
-
-    @property
-    def misfits(self) -> list[float]:
-        return [c.misfit(state) for c, state in zip(self.scene, self.states, strict=True)]
-
-    @property
-    def misfit(self) -> float:
-        """The RMS over frequencies."""
-        return (sum(misfit**2 for misfit in self.misfits) / len(self.scene)) ** 0.5
-
-    def run(self, steps: int) -> "Descent":
-        for _ in range(steps):
-            if not self.converged:
-                self.step()
-                self.history.append(self.misfit)
-        return self
-
-    def step(self) -> None:
-        pairs = zip(self.scene, self.misfits, strict=True)
-        weights = [channel.variance(misfit) ** -0.5 / channel.size for channel, misfit in pairs]
-        jacobians = [s.jacobian(self.cells, w) for s, w in zip(self.states, weights, strict=True)]
-        diagonal = torch.stack([jacobian.sensitivity() for jacobian in jacobians]).sum(0)
-        # The prior is weighed against the slope that errors of this variance give a cell.
-        strength = self.settings.smoothing * float(diagonal.mean().sqrt())
-        knee = KNEE * max(float(self.chi.abs().max()), self.least_scale)
-        prior = TotalVariation(
-            self._real(self.chi), strength * len(self.chi) / 64, strength * SPARSITY, knee
-        )
-
-        def residuals(states: list[Scattering]) -> list[Tensor]:
-            triples = zip(self.scene, states, weights, strict=True)
-            return [(state.e_sca_mea - c.data) * weight for c, state, weight in triples]
-
-        def cost(chi: Tensor, states: list[Scattering]) -> float:
-            data = sum(float(energy(residual, 2)) for residual in residuals(states))
-            pull = float((self.pull * (chi - self.anchor).abs().square()).sum())
-            return data + pull + prior(self._real(chi))
-
-        target = self._linear_solution(jacobians, diagonal, residuals(self.states), prior)
-        before = cost(self.chi, self.states)
-        for length in STEP_LENGTHS:
-            chi = torch.lerp(self.chi, target, length)
-            try:
-                states = [Scattering(channel.ops, chi) for channel in self.scene]
-            except ConvergenceError:
-                continue
-            if cost(chi, states) < before:
-                change = (target - self.chi).norm()
-                self.converged = bool(change <= self.settings.tolerance * chi.norm())
-                self.damping *= 0.3 if length == 1 else 4
-                self.chi, self.states = chi, states
-                return
-        self.converged = self.damping > 1  # not even a short step down the gradient helps
-        self.damping = max(30 * self.damping, 0.3)
-
-    def _linear_solution(
-        self,
-        jacobians: list[Jacobian],
-        diagonal: Tensor,
-        residuals: list[Tensor],
-        prior: TotalVariation,
-    ) -> Tensor:
-        """Minimise ||A d + r||^2 + damping |d|^2 + anchor + prior over chi + d, by FISTA.
-
-        Each cell's step is scaled by its sensitivity, the diagonal of A^H A.
-        """
-        diagonal = diagonal + 0.1 * diagonal.mean()
-        root = diagonal.rsqrt()
-        slope = torch.stack([a.adjoint(r) for a, r in zip(jacobians, residuals, strict=True)]).sum(
-            0
-        )
-        largest = largest_eigenvalue(lambda v: root * normal(jacobians, root * v), slope * root + 1)
-        pull, start = self.pull.flatten()[self.cells], self.chi.flatten()[self.cells]
-        slope += pull * (start - self.anchor.flatten()[self.cells])
-        stiffness = self.damping * diagonal + pull
-        step = self._image(0.5 / (largest * diagonal + stiffness))[None]
-        proximal = prior.proximal(step, self.dual, self._project)
-
-        x = y = self._real(self.chi)
-        for iteration in range(self.settings.inner):
-            change = self._complex(y).flatten()[self.cells] - start
-            gradient = normal(jacobians, change).addcmul_(change, stiffness).add_(slope)
-            descended = torch.addcmul(y, step, self._real(self._image(gradient)), value=-2)
-            x, previous = proximal(descended), x
-            y = torch.lerp(previous, x, 1 + iteration / (iteration + 3))
-        return self._complex(x)
-
-    def _image(self, values: Tensor) -> Tensor:
-        """Values on the region's cells as an image, zero elsewhere."""
-        if self.region is None:
-            return values.view(self.chi.shape)
-        return (
-            values.new_zeros(self.chi.numel()).index_copy_(0, self.cells, values).view_as(self.chi)
-        )
-
-    def _real(self, chi: Tensor) -> Tensor:
-        return torch.stack([chi.real, chi.imag]) if self.settings.lossy else chi.real[None]
-
-    def _complex(self, x: Tensor) -> Tensor:
-        return torch.complex(x[0], x[1]) if self.settings.lossy else x[0].to(self.chi.dtype)
-
-    def _project(self, x: Tensor) -> Tensor:
-        background = self.scene[0].ops.geometry.background
-        if background == 1:
-            return x.clamp_(min=0)
-        return self._real(physical(self._complex(x), background))
-
-
-def collect(descents: list[Descent]) -> Solution:
-    return Solution(
-        torch.stack([descent.chi for descent in descents]),
-        torch.tensor([descent.converged for descent in descents]),
-        [descent.history for descent in descents],
-        torch.tensor([descent.misfits for descent in descents]),
-    )
+    def _from_nothing(self, scene: list[Channel]) -> Descent:
+        ops = scene[0].ops
+        descent = Descent(self.settings, scene, torch.zeros_like(ops.e_inc[0]))
+        if descent.run(self.iterations).unexplained < STUCK:
+            return descent
+        csi = CSI()
+        start = csi.solve([csi.currents(c.ops, c.data) for c in scene], ops.geometry)[0]
+        second = Descent(self.settings, scene, start, descent.history).run(self.iterations)
+        return min(descent, second, key=lambda attempt: attempt.misfit)

@@ -78,9 +78,30 @@ class Scattering:
         basis, modes = self.ops.receiver_modes
         return e_tot, self.equation.total_field(modes)[0].flatten(1), basis
 
-    def jacobian(self, cells: Tensor | slice, weight: float) -> Jacobian:
+    def linearised(
+        self, cells: Tensor | slice, weight: float, balanced: bool = False
+    ) -> tuple[Jacobian, Callable[[Tensor], Tensor]]:
+        """W A on `cells`, and the weighting W to apply to a residual (S, R).
+
+        W is `weight`. If `balanced`, it also turns down the mixtures of sources, and of receivers,
+        whose fields are strongest in the cells. Those excite the object's resonances, where the
+        linearisation fails first. Mixing needs every pair to be measured.
+        """
         u, modes, basis = self.fields
-        return Jacobian(u[:, cells], modes[:, cells], basis, self.ops.mask * weight)
+        u, modes, weights = u[:, cells], modes[:, cells], self.ops.mask * weight
+        if not (balanced and self.ops.geometry.mask.all()):
+            return Jacobian(u, modes, basis, weights), lambda residual: residual * weight
+        left, right = _levelling(u), _levelling(modes)
+        receivers = right if basis is None else right @ basis.mH
+        jacobian = Jacobian(left @ u, right @ modes, None, weights[:, : len(modes)])
+        return jacobian, lambda residual: left @ residual @ receivers.T * weight
+
+
+def _levelling(fields: Tensor) -> Tensor:
+    """(I + Gram / its median eigenvalue)^(-1/2), for fields (count, n)."""
+    power, mixtures = torch.linalg.eigh(fields @ fields.mH)
+    typical = power[len(power) // 2].clamp(min=power[-1] / 100)
+    return mixtures * (1 + power / typical).rsqrt() @ mixtures.mH
 
 
 @lru_cache(maxsize=24)

@@ -56,12 +56,14 @@ class Learned:
                 f"it differs from this one in {', '.join(differences)}"
             )
 
-    def predictions(self, geometry: Geometry, e_sca_mea: Tensor) -> Tensor:
-        """chi from each view, (B, views, N, N)."""
-        self.require(geometry)
+    def predictions(
+        self, geometry: Geometry, e_sca_mea: Tensor, chosen: Sequence[int] | None = None
+    ) -> Tensor:
+        """chi from each view, or from those `chosen`: (B, views, N, N)."""
         network = self.network.to(e_sca_mea.device)
         data = e_sca_mea * (network.geometry.amplitude / geometry.amplitude)
         views = symmetries(network.geometry)[: self._views]
+        views = views if chosen is None else [views[index] for index in chosen]
         moved = torch.stack([view.measurements(data) for view in views], dim=1)
         chi = torch.cat([network(chunk) for chunk in moved.flatten(0, 1).split(IMAGES_AT_ONCE)])
         chi = chi.unflatten(0, moved.shape[:2])
@@ -69,4 +71,5 @@ class Learned:
         return chi * (data != 0).any(dim=(1, 2))[:, None, None, None]  # no field, no scatterer
 
     def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        self.require(geometry)
         return Solution(self.predictions(geometry, e_sca_mea).mean(1))

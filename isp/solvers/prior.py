@@ -18,17 +18,18 @@ def differences(x: Tensor) -> Tensor:
 
 
 def differences_adjoint(steps: Tensor) -> Tensor:
-    x = -steps[0] - steps[1]
-    x[:, 1:] += steps[0, :, :-1]
-    x[:, :, 1:] += steps[1, :, :, :-1]
+    """For steps that are zero past the edge, as `differences` makes them."""
+    x = steps.sum(0).neg_()
+    x[:, 1:].add_(steps[0, :, :-1])
+    x[:, :, 1:].add_(steps[1, :, :, :-1])
     return x
 
 
 class TotalVariation:
     """sum over cells of edges |grad x| + cells |x|, with weights fixed at the map `around`.
 
-    The weights fall as 1 / (1 + t / knee) with each term t. That is the tangent of a logarithmic
-    penalty, so as the weights are renewed, sharp edges and strong objects lose no contrast.
+    With a finite `knee`, the weights fall as 1 / (1 + t / knee) with each term t. That is the
+    tangent of a logarithmic penalty, under which sharp edges and strong objects lose no contrast.
     """
 
     def __init__(self, around: Tensor, edges: float, cells: float, knee: float) -> None:

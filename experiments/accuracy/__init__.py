@@ -1,0 +1,1 @@
+"""The solvers' accuracy on public benchmarks and on simulated scenes: `make accuracy`."""

@@ -1,0 +1,39 @@
+"""Print the accuracy tables of the docs."""
+
+import argparse
+from pathlib import Path
+
+import pandas as pd
+
+from experiments.accuracy import learned, measured
+from experiments.accuracy.runs import Runs
+
+TABLES = {
+    table.__name__: table
+    for table in (
+        *(measured.solvers, measured.rod, measured.trained),
+        *(learned.hybrid, learned.austria, learned.rivals, learned.ablation, learned.refinement),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m experiments.accuracy", description=__doc__)
+    parser.add_argument("public", type=Path, help="folder with fresnel/, mnist/ and wei-chen/")
+    parser.add_argument("tables", nargs="*", help=f"of {', '.join(TABLES)}; default: all")
+    parser.add_argument("--output", type=Path, default=Path("outputs/accuracy"))
+    parser.add_argument("--data-dir", type=Path, default=Path("data"))
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(TABLES):
+        parser.error(f"there is no table {', '.join(sorted(unknown))}")
+    if not arguments.public.is_dir():
+        parser.error(f"{arguments.public} is not a folder")
+    runs = Runs(arguments.public, arguments.output, arguments.data_dir)
+    for name in arguments.tables or TABLES:
+        table = pd.DataFrame(TABLES[name](runs)).fillna("")
+        rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+        print(f"\n## {name}\n", *(f"| {' | '.join(row)} |" for row in rows), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import isp
+from isp.physics.noise import noise_level
+from isp.physics.operators import operators
+from isp.solvers.jacobian import Scattering
+from isp.solvers.prior import differences, differences_adjoint
+
+MASK = np.arange(60).reshape(3, 20) % 7 > 0
+GEOMETRY = isp.Geometry(1, 1.2, 9, isp.ring(3, 2), isp.ring(20, 2), mask=MASK, background=2 + 0.2j)
+
+
+def random(*shape):
+    return torch.randn(shape, dtype=torch.complex128)
+
+
+@given(st.integers(0, 10**6))
+def test_every_adjoint(seed):
+    torch.manual_seed(seed)
+    ops = operators(GEOMETRY, random(1))
+    jacobian = Scattering(ops, random(9, 9) / 3).linearised(slice(None), 2.0)[0]
+    for apply, adjoint, x in [
+        (ops.g_doi, ops.g_doi_adjoint, random(3, 9, 9)),
+        (ops.g_mea, ops.g_mea_adjoint, random(3, 9, 9)),
+        (jacobian, jacobian.adjoint, random(81)),
+        (differences, differences_adjoint, random(2, 9, 9)),
+    ]:
+        y = random(*apply(x).shape) * (apply(x) != 0)
+        assert complex((apply(x) * y.conj()).sum()) == pytest.approx(
+            complex((x * adjoint(y).conj()).sum())
+        )
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [GEOMETRY, GEOMETRY.replace(mask=None), GEOMETRY.replace(sources=isp.ring(20, 2), mask=None)],
+)
+@pytest.mark.parametrize("balanced", [False, True])
+def test_jacobian_is_the_derivative(geometry, balanced):
+    torch.manual_seed(0)
+    chi, change = random(9, 9) / 3, random(9, 9)
+    above, below = (isp.simulate(geometry, chi + h * change, 1).e_sca_mea for h in (1e-5, -1e-5))
+    jacobian, weigh = Scattering(operators(geometry, chi), chi).linearised(slice(None), 3, balanced)
+    ours = jacobian(change.flatten())
+    assert (ours - weigh(above - below) / 2e-5).norm() < 1e-3 * ours.norm()
+
+
+def test_noise_is_circular_at_each_scenes_own_level():
+    clean = (np.ones((400, 3, 20)) * np.logspace(-9, 9, 400)[:, None, None] * MASK).astype(complex)
+    noisy = isp.add_noise(GEOMETRY, clean, 10, seed=3)
+    noise = (noisy - clean)[:, MASK] / clean[:, MASK]
+    assert np.mean(np.abs(noise) ** 2) == pytest.approx(0.1, rel=0.03)
+    assert abs(np.mean(noise**2)) < 0.003
+    assert not noisy[:, ~MASK].any()
+    assert np.array_equal(isp.add_noise(GEOMETRY, clean[5:], 10, seed=3, first=5), noisy[5:])
+    assert not np.array_equal(isp.add_noise(GEOMETRY, clean, 10, seed=4), noisy)
+
+
+@pytest.mark.parametrize("snr", [5, 20])
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        isp.Geometry.paper(),
+        isp.Geometry(
+            1,
+            1.2,
+            24,
+            isp.ring(6, 2),
+            isp.ring(120, 3),
+            mask=np.arange(720).reshape(6, -1) % 50 > 9,
+        ),
+    ],
+)
+def test_noise_is_estimated_from_the_data(geometry, snr):
+    data = torch.tensor(
+        isp.add_noise(geometry, isp.disk_series(geometry, geometry.size / 4, 2), snr)
+    )
+    ops = operators(geometry, data)
+    assert noise_level(ops, data[None]) == pytest.approx(noise_level(ops, data[None], snr), rel=0.1)
+
+
+def test_no_redundancy_gives_no_estimate():
+    geometry = isp.Geometry(1, 3, 16, isp.ring(4, 5, start=10), isp.ring(6, 5))
+    assert noise_level(operators(geometry), random(1, 4, 6)).isnan()
