@@ -24,6 +24,7 @@ from isp.scenes import Austria, draw
 from tests.forked import Forked
 
 ROOT = Path(__file__).parent.parent
+LOST = "austria/field_20dB-seed0-at20dB/scenes.csv"
 
 
 def paper(folder, *words):
@@ -37,11 +38,22 @@ def paper(folder, *words):
 
 
 @pytest.fixture(scope="module")
-def output(tmp_path_factory):
+def calls(tmp_path_factory):
+    """Every sweep (forked, to save the imports); then one job is lost, and the command is run."""
     folder = tmp_path_factory.mktemp("paper")
-    done = paper(folder, "--scale", "smoke", "solver.iterations=2", "model.widths=[4,6]")
+    output, options = folder / "outputs/paper/smoke", ["solver.iterations=2", "model.widths=[4,6]"]
+    for module, *words in sweeps.commands(sweeps.STUDIES, ["scale=smoke", *options]):
+        Forked(folder)(module.removeprefix("isp."), *words)
+    lost = (output / LOST).parent.rename(folder / "lost")
+    written = {path: path.stat().st_mtime_ns for path in output.glob("*/*/*")}
+    done = paper(folder, "austria", "--scale", "smoke", *options)
     assert done.returncode == 0, done.stdout + done.stderr
-    return folder / "outputs/paper/smoke"
+    return output, lost, written
+
+
+@pytest.fixture
+def output(calls):
+    return calls[0]
 
 
 def test_each_network_is_trained_once_as_its_name_says(output):
@@ -65,17 +77,14 @@ def test_bim_and_the_networks_meet_the_same_measurements(output):
 
 
 def test_table_1_agrees_with_the_jobs_own_metrics(output):
-    table = pd.read_csv(output / "report/table1.csv").set_index(["test SNR (dB)", "solver"])
-    assert list(table.index) == [
-        (snr, name) for snr in (20, 5) for name in ("bp", "bim", *NETWORKS)
-    ]
-    for snr, name in table.drop("bp", level=1).index:
-        job = f"digits/{name}{'' if name == 'bim' else '-seed0'}-at{snr}dB"
-        own = read_json(output / job / "metrics.json")["results"][-1]
+    table = pd.read_csv(output / "report/table1.csv")
+    assert list(table.solver) == ["bp", "bp", "bim", *NETWORKS] * 2  # BP also on BIM's scenes
+    for snr, name, count, *values in table.itertuples(index=False):
+        job = "bim" if count == 2 else f"{'field_5dB' if name == 'bp' else name}-seed0"
+        own = read_json(output / f"digits/{job}-at{snr}dB/metrics.json")["results"][name != "bp"]
         expected = [own[m][s] for m in ("mse", "ssim") for s in ("mean", "median", "std")]
-        assert list(table.loc[snr, name]) == pytest.approx([own["count"], *expected], rel=1e-4)
-    mean = table.loc[(5, "field_5dB"), "MSE mean"]
-    assert rf"5 & field\_5dB & 3 & {mean:.3f} &" in (output / "report/table1.tex").read_text()
+        assert values == pytest.approx(expected, rel=1e-4)
+    assert rf"5 & field\_5dB & 3 & {values[0]:.3f} &" in (output / "report/table1.tex").read_text()
 
 
 def test_the_page_holds_everything_itself(output):
@@ -87,15 +96,10 @@ def test_the_page_holds_everything_itself(output):
     assert len(embedded) + len(list(output.glob("report/*.tex"))) == len(CONTENTS) + 2
 
 
-def test_a_second_call_redoes_only_what_is_missing(output):
-    lost = output / "austria/field_20dB-seed0-at20dB"
-    scores = (lost / "scenes.csv").read_bytes()
-    shutil.rmtree(lost)
-    kept = {path: path.stat().st_mtime_ns for path in output.glob("*/*/*")}
-    for module, *options in sweeps.commands(["austria"], ["scale=smoke", "model.widths=[4,6]"]):
-        Forked(output.parents[2])(module.removeprefix("isp."), *options)
-    assert (lost / "scenes.csv").read_bytes() == scores
-    assert kept == {path: path.stat().st_mtime_ns for path in kept}
+def test_a_second_call_redoes_only_what_is_missing(calls):
+    output, lost, written = calls
+    assert (output / LOST).read_bytes() == (lost / "scenes.csv").read_bytes()
+    assert written == {path: path.stat().st_mtime_ns for path in written}
 
 
 def test_a_partial_report_says_what_was_not_run_and_escapes_text(output, tmp_path, monkeypatch):

@@ -83,7 +83,8 @@ def training_set(results: Results, measure: str) -> Margins:
 
 
 def mismatch(kind: str, results: Results, measure: str) -> Margins:
-    of, margins = partial(error(results, measure), "digits"), {}
+    of = partial(error(results, measure), "digits")
+    margins: Margins = {}
     for loss in ("contrast", "field"):
         quiet, noisy = f"{loss}_20dB", f"{loss}_5dB"
         at_5, at_20 = of(quiet, 5) - of(noisy, 5), of(noisy, 20) - of(quiet, 20)

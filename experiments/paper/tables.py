@@ -14,15 +14,20 @@ def statistics(results: Results, scenes: str, methods: Sequence[str]) -> pd.Data
     """As in Table 1: statistics over scenes, each then averaged over the seeds."""
     rows = []
     for snr in SNRS:
-        for method in methods:
-            row: dict[str, str | float] = {"test SNR (dB)": snr, "solver": method}
-            for measure in ("mse", "ssim"):
-                values = results.get(scenes, method, snr, measure)
-                row["scenes"] = len(values)
-                summary = values.agg(STATISTICS).mean(axis=1)
-                row |= {f"{measure.upper()} {name}": summary[name] for name in STATISTICS}
-            rows.append(row)
+        counts = {method: len(results.get(scenes, method, snr, "mse")) for method in methods}
+        for method, count in counts.items():
+            if method == "bim" and count < counts.get("bp", 0):  # so that BIM has a fair neighbour
+                rows.append(_row(results, scenes, "bp", snr, count))
+            rows.append(_row(results, scenes, method, snr, count))
     return pd.DataFrame(rows)
+
+
+def _row(results: Results, scenes: str, method: str, snr: float, count: int) -> dict:
+    row = {"test SNR (dB)": snr, "solver": method, "scenes": count}
+    for measure in ("mse", "ssim"):
+        summary = results.get(scenes, method, snr, measure)[:count].agg(STATISTICS).mean(axis=1)
+        row |= {f"{measure.upper()} {name}": summary[name] for name in STATISTICS}
+    return row
 
 
 def austria_parts(results: Results) -> pd.DataFrame:

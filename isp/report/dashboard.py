@@ -21,7 +21,7 @@ def workspace(entity: str, project: str = "isp") -> "Workspace":
     import wandb_workspaces.reports.v2 as wr
     import wandb_workspaces.workspaces as ws
 
-    panels = {
+    panels: dict[str, list] = {
         "Scores": [
             wr.BarPlot(title=f"{name}, {statistic}", metrics=[f"test/{key}_{statistic}"])
             for key, name in SCORES.items()

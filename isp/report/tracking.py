@@ -95,7 +95,8 @@ def tracking(config: dict[str, Any], folder: Path, fields: dict[str, Any]) -> It
     import wandb
 
     # The system monitor would also probe for cloud metadata.
-    quiet = {"x_disable_stats": True, "x_disable_meta": True, "x_disable_machine_info": True}
+    monitors = ("x_disable_stats", "x_disable_meta", "x_disable_machine_info")
+    quiet: dict[str, Any] = {} if mode == "online" else dict.fromkeys(monitors, True)
     try:
         run = wandb.init(
             project=logger["project"],
@@ -106,7 +107,7 @@ def tracking(config: dict[str, Any], folder: Path, fields: dict[str, Any]) -> It
             dir=folder,
             mode=mode,  # type: ignore[arg-type]
             config=config | {"by": grouping(fields) | logger.get("by", {})},
-            settings=wandb.Settings(console="off", **({} if mode == "online" else quiet)),
+            settings=wandb.Settings(console="off", **quiet),
         )
     except wandb.Error as error:
         raise ValueError(f"W&B did not start: {error} Or use logger.mode=offline") from error
