@@ -33,6 +33,16 @@ class Channel:
 
     def __post_init__(self) -> None:
         self.size = float(self.data.to(torch.complex128).norm()) or 1.0
+        # A passive object returns at most the incident wave in each of its 2 k a + 1 harmonics.
+        geometry, rows = self.ops.geometry, self.ops.receiver_rows
+        k = abs(geometry.wavenumber)
+        outgoing = 4 * rows.abs().max() / (k * geometry.cell_size) ** 2
+        limit = self.ops.e_inc.abs().max() * outgoing * (2**0.5 * k * geometry.size + 3)
+        if (excess := float(self.data.abs().max() / limit)) > 3:
+            raise ValueError(
+                f"the measurements are {excess:.3g} times stronger than any object in this domain "
+                "can scatter: calibrate them, or give the geometry its sources' amplitude"
+            )
 
     def misfit(self, state: Scattering) -> float:
         return float(((state.e_sca_mea - self.data) / self.size).norm())

@@ -1,6 +1,6 @@
 """Gauss-Newton (distorted Born) inversion with total variation and physical bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -13,6 +13,8 @@ from isp.solvers.descent import Channel, Descent, Settings, channels, collect
 
 HOPS, STEPS_A_HOP = 4, 3
 STUCK = 0.25  # a misfit beyond the noise that suggests a wrong minimum
+SUSPECT = 0.1  # one that is worth a test of the time convention
+REVERSED = "the complex conjugate of the data fits far better: check the time convention"
 
 
 @dataclass
@@ -50,7 +52,10 @@ class GaussNewton:
         )
 
     def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        return collect([self.solve(scene) for scene in channels(geometry, e_sca_mea, snr)])
+        descents = [self.solve(scene) for scene in channels(geometry, e_sca_mea, snr)]
+        solution = collect(descents)
+        solution.doubts = [[REVERSED] if self._time_reversed(d) else [] for d in descents]
+        return solution
 
     def solve(self, scene: list[Channel]) -> Descent:
         hops = {1, *(-(-len(scene) * hop // HOPS) for hop in range(1, HOPS + 1))}
@@ -70,3 +75,12 @@ class GaussNewton:
         start = csi.solve([csi.currents(c.ops, c.data) for c in scene], ops.geometry)[0]
         second = Descent(self.settings, scene, start, descent.history).run(self.iterations)
         return min(descent, second, key=lambda attempt: attempt.misfit)
+
+    def _time_reversed(self, descent: Descent) -> bool:
+        """Whether the lowest frequency's data fit twice as well under exp(+iwt)."""
+        lowest = Descent(self.settings, descent.scene[:1], descent.chi)
+        if lowest.unexplained < SUSPECT:
+            return False
+        channel = replace(lowest.scene[0], data=lowest.scene[0].data.conj_physical())
+        trial = Descent(self.settings, [channel], torch.zeros_like(descent.chi))
+        return trial.run(2 * STEPS_A_HOP).unexplained < lowest.unexplained / 2

@@ -139,6 +139,7 @@ def test_a_result_that_is_wrong_says_so(geometry, data, cause):
         (np.ones((12, 40)), {"method": "magic"}, "gauss_newton"),
         (np.ones((12, 40)), {"method": "csi", "iteratons": 3}, "iteratons"),
         (np.ones((12, 40)), {"method": "bim", "inner": 0}, "inner"),
+        (np.ones((12, 40)) * 1e3, {}, "calibrate"),
         (np.ones((12, 40)), {"snr": "loud"}, "snr"),
     ],
 )
