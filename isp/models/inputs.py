@@ -4,7 +4,6 @@ An input has `channels(geometry)`, `stride` (n = ceil(N / stride)) and `__call__
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -13,7 +12,7 @@ from isp import checks
 from isp.physics.arrays import divide, energy
 from isp.physics.backprop import backpropagate
 from isp.physics.geometry import Geometry
-from isp.physics.operators import Operators, operators
+from isp.physics.operators import Operators, derived, operators
 
 
 def as_channels(images: Tensor) -> Tensor:
@@ -65,8 +64,7 @@ class SourceImages:
         return as_channels(images.unflatten(1, (side, side)))
 
 
-@lru_cache(maxsize=8)
-@torch.inference_mode(False)
+@derived
 def _tables(ops: Operators, side: int) -> tuple[Tensor, Tensor, Tensor]:
     """The conjugate phases of G_mea and E_inc on side x side points, and a unit of field.
 
@@ -74,6 +72,6 @@ def _tables(ops: Operators, side: int) -> tuple[Tensor, Tensor, Tensor]:
     """
     geometry = ops.geometry
     coarse = operators(geometry.replace(pixels=side), ops.e_inc)
-    cells = (2 * torch.pi / abs(geometry.wavenumber) / geometry.cell_size) ** 2
+    cells = geometry.cells_per_wavelength**2
     unit = ops.e_inc.abs().mean() * ops.receiver_rows.abs().mean() * cells
     return coarse.adjoint_rows.sgn(), coarse.e_inc.flatten(1).sgn().conj_physical(), unit

@@ -12,10 +12,11 @@ Array = Any  # a NumPy array or a tensor, whichever the user gave
 def as_complex(name: str, values: Array) -> Tensor:
     """complex128 from double-precision input, complex64 from any other."""
     if not isinstance(values, Tensor):
-        array = np.asarray(values)
-        if array.dtype.kind not in "biufc":
-            raise ValueError(f"{name} must be an array of numbers, got {values!r:.80}")
-        values = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+        try:
+            array = np.asarray(values)
+            values = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(f"{name} must be an array of numbers, got {values!r:.80}") from error
     double = values.dtype in (torch.float64, torch.complex128)
     return values.to(torch.complex128 if double else torch.complex64).resolve_conj()
 

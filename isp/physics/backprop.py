@@ -1,12 +1,10 @@
 """Back-propagation (BP), the non-iterative estimate of the contrast."""
 
-from functools import lru_cache
-
 import torch
 from torch import Tensor
 
 from isp.physics.arrays import divide, energy
-from isp.physics.operators import CACHE_POINTS, Operators
+from isp.physics.operators import CACHE_POINTS, Operators, derived
 
 
 def backpropagated_current(ops: Operators, e_sca_mea: Tensor) -> Tensor:
@@ -23,14 +21,14 @@ def backpropagate(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     step = max(1, CACHE_POINTS // e_inc.numel() // 2) if e_sca_mea.is_cpu else 256
     for weights in _fitted(ops, e_sca_mea / scale).split(step):
         j, field = weights @ ops.adjoint_rows, (weights @ radiated).add_(e_inc)
-        images.append(fit_contrast(j, field, -2))
+        images.append(divide(*contrast_fit(j, field, -2)))
     return torch.cat(images).unflatten(1, ops.e_inc.shape[1:])
 
 
-def fit_contrast(j: Tensor, e_tot: Tensor, dim: int) -> Tensor:
-    """The chi that best fits J = chi E_tot over the illuminations along `dim`."""
+def contrast_fit(j: Tensor, e_tot: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """sum J conj(E_tot) and sum |E_tot|^2 along `dim`. Their ratio best fits J = chi E_tot."""
     conjugate = e_tot.conj_physical()
-    return divide((j * conjugate).sum(dim), (e_tot * conjugate).sum(dim).real)
+    return (j * conjugate).sum(dim), conjugate.mul_(e_tot).sum(dim).real
 
 
 def _fitted(ops: Operators, e_sca_mea: Tensor) -> Tensor:
@@ -42,8 +40,7 @@ def _fitted(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     return gamma[..., None].to(measured.dtype) * measured
 
 
-@lru_cache(maxsize=24)
-@torch.inference_mode(False)
+@derived
 def _tables(ops: Operators) -> tuple[Tensor, Tensor]:
     """G_mea G_mea^H and G_DOI G_mea^H, transposed. With them BP needs no FFT."""
     rows = ops.receiver_rows

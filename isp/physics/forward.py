@@ -67,8 +67,9 @@ class Fields:
     def __init__(self, scenes: list[_Scene], shape: tuple[int, ...], given: Array) -> None:
         self._scenes, self._shape, self._given = scenes, shape, given
         self.e_sca_mea = self._shaped(torch.stack([scene.e_sca_mea for scene in scenes]))
-        self.oversample = self._shaped(torch.tensor([scene.split for scene in scenes]))
-        self.error = self._shaped(torch.tensor([scene.error for scene in scenes]))
+        device = scenes[0].ops.device
+        self.oversample = self._shaped(torch.tensor([s.split for s in scenes], device=device))
+        self.error = self._shaped(torch.tensor([s.error for s in scenes], device=device))
 
     @cached_property
     def j(self) -> Array:
@@ -125,7 +126,9 @@ def simulate(
     checks.choice("solver", solver, SOLVERS)
     if tolerance is not None:
         checks.positive("tolerance", tolerance)
-    if oversample != "auto":
+    if oversample == "auto":
+        checks.integer('pixels, under oversample="auto",', geometry.pixels, 1, MAX_AUTO_PIXELS)
+    else:
         checks.integer('oversample, unless "auto",', oversample, 1, MAX_PIXELS // geometry.pixels)
     shape, maps = maps.shape[:-2], maps.reshape(-1, *maps.shape[-2:])
 
@@ -176,7 +179,7 @@ def _solve_to_target(
 ) -> list[_Scene]:
     """Split cells until Richardson's estimate, from error ~ 1 / split^2, meets the target."""
     index_of_refraction = (1 + chi.detach()).abs().amax((1, 2)).clamp(min=1).sqrt()
-    cells = 2 * torch.pi / abs(geometry.wavenumber) / geometry.cell_size / index_of_refraction
+    cells = geometry.cells_per_wavelength / index_of_refraction
     splits = [s for s in SPLITS if s * geometry.pixels <= max(MAX_AUTO_PIXELS, 2 * geometry.pixels)]
     if cells.min() * splits[-1] < TRUSTED_CELLS:
         raise ValueError(

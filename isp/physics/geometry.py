@@ -135,6 +135,11 @@ class Geometry:
         return self.size / self.pixels
 
     @property
+    def cells_per_wavelength(self) -> float:
+        """In the background, at the shortest wavelength."""
+        return 2 * np.pi / abs(self.wavenumber) / self.cell_size
+
+    @property
     def axis(self) -> NDArray:
         """Cell centres (N,) along x or y, metres."""
         return (np.arange(self.pixels) - (self.pixels - 1) / 2) * self.cell_size
@@ -199,7 +204,7 @@ def _array(name: str, value: Any, expected: str, *dimensions: int) -> NDArray:
     """A read-only float64 copy."""
     try:
         array = np.asarray(value).astype(float, casting="same_kind")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise ValueError(f"{name} must be {expected}, got {value!r:.80}") from error
     if array.ndim not in dimensions or array.size == 0:
         raise ValueError(f"{name} must be {expected}, got shape {array.shape}")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from isp import checks
-from isp.physics.arrays import Array, as_complex, check_shape, divide, energy, like
+from isp.physics.arrays import Array, as_complex, check_finite, check_shape, divide, energy, like
 from isp.physics.geometry import Geometry
 from isp.physics.operators import Operators
 
@@ -31,7 +31,7 @@ def noisy(fields: Tensor, snr: Tensor, seeds: Sequence[int], mask: Tensor | None
     if mask is None:
         power = energy(fields, fields.ndim - 1) / fields[0].numel()
     else:
-        fields, mask = fields * mask, mask.expand(fields.shape)
+        fields, mask = torch.where(mask, fields, 0), mask.expand(fields.shape)
         power = energy(fields.to(torch.complex128), fields.ndim - 1) / mask.flatten(1).sum(1)
         noise *= mask
     level = (power.sqrt() * 10 ** (-snr / 20)).to(fields.real.dtype)
@@ -51,6 +51,7 @@ def add_noise(
     if snr is None:
         return like(clean, e_sca_mea)
     mask = torch.tensor(geometry.mask).expand(clean.shape).reshape(-1, *clean.shape[-2:])
+    check_finite("e_sca_mea", torch.where(mask.view(clean.shape), clean.cpu(), 0))
     seeds = [seed_of(seed, first + index) for index in range(len(mask))]
     result = noisy(clean.cpu().reshape(mask.shape), torch.tensor(snr), seeds, mask)
     return like(result.reshape(clean.shape).to(clean.device), e_sca_mea)
@@ -72,6 +73,11 @@ def noise_level(ops: Operators, e_sca_mea: Tensor, snr: float | None = None) -> 
     if samples < MIN_REDUNDANCY:
         return torch.full_like(power, torch.nan).float()
     return divide(power / samples * ops.mask.sum(), energy(data, 2)).sqrt().float()
+
+
+def beyond_noise(misfit: float, noise: float) -> float:
+    """The part of a relative misfit that the noise does not explain."""
+    return max(misfit**2 - noise**2, 0) ** 0.5
 
 
 def _nonreciprocal(ops: Operators, data: Tensor) -> tuple[Tensor, float]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Hashable
+from functools import cached_property, wraps
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +18,8 @@ from isp.physics.geometry import Geometry
 
 TRAPEZOID_CORRECTION = 1.3105329259115095  # of the square lattice's logarithmic singularity
 CACHE_POINTS = 2**20  # padded cells that one FFT call takes on a CPU
+KEPT_BYTES = 400e6
+T = TypeVar("T")
 
 
 def hankel0(k: complex, distance: NDArray) -> NDArray:
@@ -102,6 +106,7 @@ class Operators:
             (8 * sources + receivers) * geometry.pixels**2 * dtype.itemsize,
         )
         self.geometry, self.dtype, self.device = geometry, dtype, device
+        self.tables: dict[Hashable, Any] = {}  # see `derived`
         self.mask = torch.tensor(geometry.mask, device=device)
         self.kernel = self._tensor(green_kernel(geometry))
         self._convolution = Convolution(self.kernel, geometry.pixels, geometry.pixels)
@@ -157,17 +162,33 @@ class Operators:
         return torch.from_numpy(values).to(self.device, self.dtype)
 
 
+_recent: dict[tuple[Geometry, torch.dtype, torch.device], Operators] = {}
+
+
 def operators(geometry: Geometry, like: Tensor | None = None) -> Operators:
     """The geometry's operators in the precision and on the device of the complex tensor `like`.
 
-    The latest few are kept. Default: complex64 on the CPU.
+    The latest are kept, up to `KEPT_BYTES`. Default: complex64 on the CPU.
     """
-    if like is None:
-        return _cached_operators(geometry, torch.complex64, torch.device("cpu"))
-    return _cached_operators(geometry, like.dtype, like.device)
+    like = torch.empty(0, dtype=torch.complex64, device="cpu") if like is None else like
+    key = (geometry, like.dtype, like.device)
+    if (ops := _recent.pop(key, None)) is None:
+        with torch.inference_mode(False):  # kept tensors must stay usable under autograd
+            ops = Operators(*key)
+        while sum(o.e_inc.nbytes + o.receiver_rows.nbytes for o in _recent.values()) > KEPT_BYTES:
+            del _recent[next(iter(_recent))]
+    _recent[key] = ops
+    return ops
 
 
-@lru_cache(maxsize=24)
-@torch.inference_mode(False)  # cached tensors must stay usable under autograd
-def _cached_operators(geometry: Geometry, dtype: torch.dtype, device: torch.device) -> Operators:
-    return Operators(geometry, dtype, device)
+def derived(function: Callable[..., T]) -> Callable[..., T]:
+    """Keep `function(ops, *arguments)` for as long as `ops` itself."""
+
+    @wraps(function)
+    def kept(ops: Operators, *arguments: Hashable) -> T:
+        if (function, arguments) not in ops.tables:
+            with torch.inference_mode(False):
+                ops.tables[function, arguments] = function(ops, *arguments)
+        return ops.tables[function, arguments]
+
+    return kept

@@ -50,8 +50,11 @@ def rms(values: Tensor) -> Tensor:
 
 def data_misfit(geometry: Geometry, chi: Tensor, e_sca_mea: Tensor) -> Tensor:
     """The relative misfit of maps chi (B, N, N), simulated on the grid as given."""
-    predicted = [simulate(geometry, maps, 1, tolerance=1e-3).e_sca_mea for maps in chi.split(32)]
-    return relative_misfit(torch.cat(predicted), e_sca_mea)
+    misfits = []
+    for ops, data in by_frequency(geometry, e_sca_mea):
+        predicted = [simulate(ops.geometry, c, 1, tolerance=1e-3).e_sca_mea for c in chi.split(32)]
+        misfits.append(relative_misfit(torch.cat(predicted), data))
+    return torch.cat(misfits, dim=1)
 
 
 def physical(chi: Tensor, background: complex) -> Tensor:

@@ -6,16 +6,15 @@ Both minimise, summed over frequencies,
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from isp import checks
 from isp.physics.arrays import abs2, divide, energy
-from isp.physics.backprop import backpropagated_current
+from isp.physics.backprop import backpropagated_current, contrast_fit
 from isp.physics.geometry import Geometry
-from isp.physics.operators import Operators
+from isp.physics.operators import Operators, derived
 from isp.solvers.base import Solution, by_frequency, physical
 from isp.solvers.prior import differences, differences_adjoint
 
@@ -102,7 +101,7 @@ class SubspaceCurrents(Currents):
         return (coordinates[..., 0] @ self.basis).view_as(self.ops.e_inc)
 
 
-@lru_cache(maxsize=24)
+@derived
 def _subspace(ops: Operators, cut: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The SVD of each source's measured rows of G_mea, less singular values under `cut`.
 
@@ -191,9 +190,9 @@ def _contrast_terms(all_currents: list[Currents], chi: Tensor) -> tuple[Tensor, 
     """sum eta J conj(E_tot) and sum eta |E_tot|^2, whose ratio minimises the state term."""
     overlap, power = torch.zeros_like(chi), torch.zeros_like(chi.real)
     for currents in all_currents:
-        eta, conjugate = currents.state_weight(chi), currents.e_tot.conj_physical()
-        overlap.add_((currents.j * conjugate).sum(0), alpha=eta)
-        power.add_(conjugate.mul_(currents.e_tot).sum(0).real, alpha=eta)
+        eta, terms = currents.state_weight(chi), contrast_fit(currents.j, currents.e_tot, 0)
+        overlap.add_(terms[0], alpha=eta)
+        power.add_(terms[1], alpha=eta)
     return overlap, power
 
 

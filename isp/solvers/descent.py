@@ -1,6 +1,6 @@
 """One scene's damped Gauss-Newton iteration."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from isp.physics.arrays import abs2, energy
 from isp.physics.geometry import Geometry
-from isp.physics.noise import noise_level
+from isp.physics.noise import beyond_noise, noise_level
 from isp.physics.operators import Operators
 from isp.physics.state import ConvergenceError
 from isp.solvers.base import Solution, by_frequency, physical
@@ -33,6 +33,11 @@ class Channel:
 
     def __post_init__(self) -> None:
         self.size = float(self.data.to(torch.complex128).norm()) or 1.0
+        if self.size < 1e-15:
+            raise ValueError(
+                f"the measurements are only {self.size:.1g} of the amplitude, too weak for "
+                "single precision: check the amplitude, and the background's loss"
+            )
         # A passive object returns at most the incident wave in each of its 2 k a + 1 harmonics.
         geometry, rows = self.ops.geometry, self.ops.receiver_rows
         k = abs(geometry.wavenumber)
@@ -53,7 +58,7 @@ class Channel:
         This is what sets the regularisation: strong while the fit is poor, then as the noise asks.
         """
         count = int(self.ops.geometry.mask.sum())
-        unexplained = max(misfit**2 - self.noise**2, 0) + MISFIT_FLOOR**2
+        unexplained = beyond_noise(misfit, self.noise) ** 2 + MISFIT_FLOOR**2
         return min(self.noise, misfit) ** 2 / count + unexplained / min(count, ERROR_SAMPLES)
 
 
@@ -112,7 +117,7 @@ class Descent:
     def unexplained(self) -> float:
         """The part of the misfit that is not noise."""
         noise_power = sum(channel.noise**2 for channel in self.scene) / len(self.scene)
-        return max(self.misfit**2 - noise_power, 0) ** 0.5
+        return beyond_noise(self.misfit, noise_power**0.5)
 
     def run(self, steps: int) -> Self:
         for _ in range(steps):
@@ -215,10 +220,10 @@ class Descent:
         return self._real(physical(self._complex(x), background))
 
 
-def collect(descents: list[Descent]) -> Solution:
+def collect(scenes: Iterable[tuple[Descent, list[str]]]) -> Solution:
+    """From each scene's descent and doubts; a descent's factors are freed before the next."""
+    kept = [(d.chi, d.converged, d.history, d.misfits, doubts) for d, doubts in scenes]
+    chi, converged, history, misfits, doubts = map(list, zip(*kept, strict=True))
     return Solution(
-        torch.stack([descent.chi for descent in descents]),
-        torch.tensor([descent.converged for descent in descents]),
-        [descent.history for descent in descents],
-        torch.tensor([descent.misfits for descent in descents]),
+        torch.stack(chi), torch.tensor(converged), history, torch.tensor(misfits), doubts
     )

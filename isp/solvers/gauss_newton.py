@@ -7,6 +7,7 @@ from torch import Tensor
 
 from isp import checks
 from isp.physics.geometry import Geometry
+from isp.physics.state import ConvergenceError
 from isp.solvers.base import Solution
 from isp.solvers.contrast_source import CSI
 from isp.solvers.descent import Channel, Descent, Settings, channels, collect
@@ -21,9 +22,9 @@ REVERSED = "the complex conjugate of the data fits far better: check the time co
 class GaussNewton:
     """Minimises sum_f ||E_sca_mea(chi) - data||^2 / variance_f + TV(chi), within bounds.
 
-    The variances come from the data, and the prior's weight from them, so neither the data's
-    scale nor its units matter. If the lowest frequency ends far from its data, it starts again
-    from CSI's answer, which has fewer wrong minima.
+    The variances come from the data, and the prior's weight from them, so no setting depends
+    on units or on the sources' amplitude. If the lowest frequency ends far from its data, it
+    starts again from CSI's answer, which has fewer wrong minima.
 
     Args:
         iterations: most steps with all frequencies.
@@ -52,10 +53,8 @@ class GaussNewton:
         )
 
     def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        descents = [self.solve(scene) for scene in channels(geometry, e_sca_mea, snr)]
-        solution = collect(descents)
-        solution.doubts = [[REVERSED] if self._time_reversed(d) else [] for d in descents]
-        return solution
+        descents = map(self.solve, channels(geometry, e_sca_mea, snr))
+        return collect((d, [REVERSED] if self._time_reversed(d) else []) for d in descents)
 
     def solve(self, scene: list[Channel]) -> Descent:
         hops = {1, *(-(-len(scene) * hop // HOPS) for hop in range(1, HOPS + 1))}
@@ -73,7 +72,10 @@ class GaussNewton:
             return descent
         csi = CSI()
         start = csi.solve([csi.currents(c.ops, c.data) for c in scene], ops.geometry)[0]
-        second = Descent(self.settings, scene, start, descent.history).run(self.iterations)
+        try:
+            second = Descent(self.settings, scene, start, descent.history).run(self.iterations)
+        except ConvergenceError:
+            return descent
         return min(descent, second, key=lambda attempt: attempt.misfit)
 
     def _time_reversed(self, descent: Descent) -> bool:

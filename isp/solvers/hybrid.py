@@ -52,12 +52,8 @@ class Hybrid(Learned):
         scenes = zip(
             channels(geometry, e_sca_mea, snr), self.predictions(geometry, e_sca_mea), strict=True
         )
-        descents = [self.solve(channel, views) for (channel,), views in scenes]
-        solution = collect(descents)
-        solution.doubts = [
-            [] if _explains(descent, margin=2) else [_doubt(descent)] for descent in descents
-        ]
-        return solution
+        descents = (self.solve(channel, views) for (channel,), views in scenes)
+        return collect((d, [] if _explains(d, margin=2) else [_doubt(d)]) for d in descents)
 
     def solve(self, channel: Channel, views: Tensor) -> Descent:
         """One scene, from the network's output for each symmetric view, (views, N, N)."""

@@ -1,14 +1,14 @@
 """The linear map from a change of contrast to the change of the measurements."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from isp.physics.arrays import abs2, divide
-from isp.physics.operators import Operators
+from isp.physics.operators import Operators, derived
 from isp.physics.state import StateEquation
 
 TOLERANCE = 2e-3  # of the forward solves, well below any measurement's noise
@@ -104,7 +104,7 @@ def _levelling(fields: Tensor) -> Tensor:
     return mixtures * (1 + power / typical).rsqrt() @ mixtures.mH
 
 
-@lru_cache(maxsize=24)
+@derived
 def _reciprocal_factor(ops: Operators) -> complex | None:
     """G_mea / E_inc where the receivers are the sources, so that V needs no solve of its own."""
     sources, receivers = ops.geometry.sources, ops.geometry.receivers

@@ -49,7 +49,7 @@ class Result:
         parts: list[Solution],
         shaped: Callable[[Tensor], Array],
     ) -> None:
-        self.geometry, self.solver = geometry, solver
+        self.geometry, self.solver, self._unit = geometry, solver, _unit_amplitude(geometry)
         self._data, self._snr, self._parts, self._shaped = data, snr, parts, shaped
         self._chi = torch.cat([part.chi for part in parts])
         self.chi = shaped(self._chi)
@@ -74,15 +74,13 @@ class Result:
     @property
     def noise(self) -> Array:
         """||noise|| / ||E_sca_mea||, (...): from `snr`, or estimated; NaN if it cannot be."""
-        return self._shaped(self._noise)
+        return self._shaped(self._noise.square().nanmean(1).sqrt())
 
     @cached_property
     def doubts(self) -> list[list[str]]:
         """For each scene, in flat order, the reasons not to trust it."""
-        noises = self._noise.nan_to_num().tolist()
-        # By the median frequency, as calibration often fails at the ends of a band.
-        scenes = zip(self._chi, self._misfit.median(1).values.tolist(), noises, strict=True)
-        general = [doubts_about(self.geometry, *scene) for scene in scenes]
+        scenes = zip(self._chi, self._misfit.tolist(), self._noise.tolist(), strict=True)
+        general = [doubts_about(self.geometry, *scene, self._snr is None) for scene in scenes]
         return [a + b for a, b in zip(general, self._each("doubts", []), strict=True)]
 
     @property
@@ -92,15 +90,16 @@ class Result:
 
     @cached_property
     def _misfit(self) -> Tensor:
-        """(B, F)."""
+        """(B, F), lowest frequency first."""
         if self.judged:
             return torch.stack(self._each("misfit", None)).to(self._chi.device)
-        return data_misfit(self.geometry, self._chi, self._data)
+        return data_misfit(self._unit, self._chi, self._data)
 
     @cached_property
     def _noise(self) -> Tensor:
-        levels = [noise_level(*p, self._snr) for p in by_frequency(self.geometry, self._data)]
-        return torch.stack(levels).square().nanmean(0).sqrt()
+        """(B, F)."""
+        levels = [noise_level(*p, self._snr) for p in by_frequency(self._unit, self._data)]
+        return torch.stack(levels, dim=1)
 
     def _each(self, name: str, default: Any) -> list[Any]:
         """A field of `Solution` for every scene."""
@@ -135,7 +134,7 @@ def reconstruct(
 
     # Solvers work in single precision, with sources of unit amplitude.
     data = (data / geometry.amplitude).to(torch.complex64).reshape(-1, *geometry.data_shape)
-    unit = geometry if geometry.amplitude == 1 else geometry.replace(amplitude=1)
+    unit = _unit_amplitude(geometry)
     with torch.no_grad():
         chunks = data.split(SCENES_AT_ONCE.get(data.device.type, 8))
         parts = [solver(unit, chunk, snr) for chunk in chunks]
@@ -150,7 +149,11 @@ def reconstruct(
         values = values.to(given.dtype) if values.is_complex() else values
         return like(values.reshape(shape), e_sca_mea)
 
-    return Result(unit, data, snr, solver, parts, shaped)
+    return Result(geometry, data, snr, solver, parts, shaped)
+
+
+def _unit_amplitude(geometry: Geometry) -> Geometry:
+    return geometry if geometry.amplitude == 1 else geometry.replace(amplitude=1)
 
 
 def _solver(method: str | Solver, options: dict[str, Any]) -> Solver:

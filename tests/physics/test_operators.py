@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -56,6 +58,7 @@ def test_noise_is_circular_at_each_scenes_own_level():
     assert np.mean(np.abs(noise) ** 2) == pytest.approx(0.1, rel=0.03)
     assert abs(np.mean(noise**2)) < 0.003
     assert not noisy[:, ~MASK].any()
+    assert np.array_equal(isp.add_noise(GEOMETRY, np.where(MASK, clean, np.nan), 10, 3), noisy)
     assert np.array_equal(isp.add_noise(GEOMETRY, clean[5:], 10, seed=3, first=5), noisy[5:])
     assert not np.array_equal(isp.add_noise(GEOMETRY, clean, 10, seed=4), noisy)
 
@@ -86,3 +89,12 @@ def test_noise_is_estimated_from_the_data(geometry, snr):
 def test_no_redundancy_gives_no_estimate():
     geometry = isp.Geometry(1, 3, 16, isp.ring(4, 5, start=10), isp.ring(6, 5))
     assert noise_level(operators(geometry), random(1, 4, 6)).isnan()
+
+
+def test_operators_are_kept_only_up_to_a_size(monkeypatch):
+    assert operators(GEOMETRY) is operators(GEOMETRY.replace())
+    monkeypatch.setattr("isp.physics.operators.KEPT_BYTES", 0)
+    isp.reconstruct(GEOMETRY, np.ones((3, 20)), "bp")
+    first = weakref.ref(operators(GEOMETRY))
+    operators(GEOMETRY.replace(pixels=8))
+    assert first() is None

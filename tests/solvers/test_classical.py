@@ -9,6 +9,7 @@ from isp.metrics import score
 from isp.scenes import Digits, disk_coverage, draw
 
 RIG = isp.Geometry(1.0, 2.0, 24, isp.ring(12, 3.0, start=5), isp.ring(40, 3.5))
+TWO = RIG.replace(wavelength=[1.0, 2.0])
 DISK = {"radius": 0.4, "centre": (0.3, -0.2)}
 ITERATIVE = ["bim", "csi", "mrcsi", "som", "gauss_newton"]
 
@@ -100,9 +101,9 @@ def test_an_empty_scene_beside_another_with_one_source_on_an_odd_grid(method):
 
 @pytest.mark.parametrize("method", ["bp", "bim", "gauss_newton"])
 def test_misfit_is_that_of_the_map(method):
-    data = measured(RIG, 1.6)
-    result = isp.reconstruct(RIG, data, method)
-    residual = isp.simulate(RIG, result.chi, 1).e_sca_mea - data
+    data = 5j * measured(RIG, 1.6)
+    result = isp.reconstruct(RIG.replace(amplitude=5j), data, method)
+    residual = isp.simulate(result.geometry, result.chi, 1).e_sca_mea - data
     assert result.misfit == pytest.approx(np.linalg.norm(residual) / np.linalg.norm(data), abs=2e-3)
 
 
@@ -124,6 +125,9 @@ def test_bim_halves_bps_error_on_weak_digits_and_stops_on_strong_ones():
         (RIG, measured(RIG, 1.8).conj(), "time convention"),
         (RIG.replace(size=0.6), measured(RIG, 1.8), "does not explain|edge"),
         (RIG, measured(RIG, 1 + 300j), "metal"),
+        (RIG, measured(RIG, 1.3) * 1e-5, "calibration"),
+        (RIG, measured(RIG, 1.3) + isp.disk_series(RIG, 0.4, 2, (2.2, 0)), "every object"),
+        (TWO, np.stack([measured(TWO, 1.1)[0].conj(), measured(TWO, 1.1)[1]]), "at 0.3 GHz"),
     ],
 )
 def test_a_result_that_is_wrong_says_so(geometry, data, cause):
@@ -140,6 +144,7 @@ def test_a_result_that_is_wrong_says_so(geometry, data, cause):
         (np.ones((12, 40)), {"method": "csi", "iteratons": 3}, "iteratons"),
         (np.ones((12, 40)), {"method": "bim", "inner": 0}, "inner"),
         (np.ones((12, 40)) * 1e3, {}, "calibrate"),
+        (np.ones((12, 40)) * 1e-20, {}, "too weak"),
         (np.ones((12, 40)), {"snr": "loud"}, "snr"),
     ],
 )
