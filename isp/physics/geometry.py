@@ -95,7 +95,8 @@ class Geometry:
         """The paper's set-up: 36 antennas at 10 wavelengths, 5.6 wavelengths in 64 cells."""
         antennas = ring(36, 0.75)
         paper: dict[str, Any] = {"wavelength": 0.075, "size": 0.42, "pixels": 64}
-        return cls(**(paper | {"sources": antennas, "receivers": antennas} | changes))
+        paper.update({"sources": antennas, "receivers": antennas}, **changes)
+        return cls(**paper)
 
     def replace(self, **changes: Any) -> Geometry:
         """A copy with some arguments changed."""

@@ -9,6 +9,7 @@ from isp.physics.operators import Convolution, Operators
 
 BASIS_BYTES = 3e9  # limits on one cycle's Krylov basis
 BASIS_VECTORS = 4096
+SINGLE_PASS_STEPS = 8  # before lost orthogonality builds up, one Gram-Schmidt pass may do
 
 
 class KrylovSolver:
@@ -66,6 +67,9 @@ def block_gmres(apply: Callable[[Tensor], Tensor], rhs: Tensor, tolerance: float
             column -= overlap.T @ below
             block, factor = _orthonormal(block.addmm_(overlap, known, alpha=-1))
             below = factor @ below
+            lost = torch.finfo(rhs.dtype).eps * overlap.norm() / torch.linalg.svdvals(factor)[-1]
+            if size <= SINGLE_PASS_STEPS * width and lost < 10 * tolerance:
+                break
         basis[size : size + width] = block
         column[last].diagonal().add_(1)
 

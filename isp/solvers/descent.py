@@ -180,9 +180,7 @@ class Descent:
         """
         diagonal = diagonal + 0.1 * diagonal.mean()
         root = diagonal.rsqrt()
-        slope = torch.stack([a.adjoint(r) for a, r in zip(jacobians, residuals, strict=True)]).sum(
-            0
-        )
+        slope = torch.stack(list(map(Jacobian.adjoint, jacobians, residuals))).sum(0)
         largest = largest_eigenvalue(lambda v: root * normal(jacobians, root * v), slope * root + 1)
         pull, start = self.pull.flatten()[self.cells], self.chi.flatten()[self.cells]
         slope += pull * (start - self.anchor.flatten()[self.cells])
@@ -203,9 +201,8 @@ class Descent:
         """Values on the region's cells as an image, zero elsewhere."""
         if isinstance(self.cells, slice):
             return values.view(self.chi.shape)
-        return (
-            values.new_zeros(self.chi.numel()).index_copy_(0, self.cells, values).view_as(self.chi)
-        )
+        image = values.new_zeros(self.chi.numel())
+        return image.index_copy_(0, self.cells, values).view_as(self.chi)
 
     def _real(self, chi: Tensor) -> Tensor:
         return torch.stack([chi.real, chi.imag]) if self.settings.lossy else chi.real[None]
