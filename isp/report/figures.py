@@ -14,7 +14,7 @@ from isp.physics.geometry import Geometry
 
 def save_figure(figure: Figure, path: Path) -> None:
     with atomic(path) as partial:
-        figure.savefig(partial, format="png", dpi=110)
+        figure.savefig(partial, format="png", dpi=110, bbox_inches="tight")
 
 
 def permittivity(chi: NDArray, geometry: Geometry) -> NDArray:
