@@ -20,10 +20,12 @@ from isp.solvers.learned import Learned
 
 SEARCH = Settings(inner=25, smoothing=0.5, lossy=False, tolerance=0.02, knee=0.5, balanced=True)
 POLISH = SEARCH._replace(smoothing=1.0, knee=0.3, balanced=False)
+OPEN = POLISH._replace(lossy=True, knee=torch.inf)
 TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
 SEARCH_PULL, POLISH_PULL = 0.005, 0.02  # towards the network's output, times its certainty
 PROBES, PROBE_GAIN = 12, 0.35
 FAINT = 0.08  # share of the largest contrast, below which the network's output is background
+FAINT_PART = 0.03  # share of all contrast, from which what was left out may be an object
 LOSSY = 0.03  # share of the output's norm in Im chi, from which the target counts as lossy
 WEAK = 1.0  # contrast below which Gauss-Newton needs no network
 WORTH_SEARCHING, WORTH_POLISHING = 0.45, 0.3  # misfits beyond the noise
@@ -60,8 +62,15 @@ class Hybrid(Learned):
         mean = physical(views.mean(0), channel.ops.geometry.background)
         if not mean.any():
             return GaussNewton().solve([channel])
-        attempts = self._attempts(channel, views, mean)
+        region = _dilated(mean.abs() > FAINT * mean.abs().max()) > 0
+        attempts = self._attempts(channel, views, mean * region, region)
         best = min(attempts, key=lambda attempt: attempt.misfit)
+        faint = mean * (~region & (mean.abs() > FAINT / 4 * mean.abs().max()))
+        if not _explains(best, margin=2) and faint.abs().sum() > FAINT_PART * mean.abs().sum():
+            # A wide faint part scatters too much to be left for the last polish.
+            start = best.chi + faint
+            opened = Descent(OPEN, [channel], start, best.history).run(SEARCH_STEPS)
+            best = opened if _explains(opened, margin=2) else best
         if not _explains(best) and mean.abs().max() < WEAK:
             best = min(best, GaussNewton().solve([channel]), key=lambda attempt: attempt.misfit)
         if _explains(best, margin=2):
@@ -70,9 +79,9 @@ class Hybrid(Learned):
         average = torch.stack([attempt.chi for attempt in attempts]).mean(0)
         return Descent(best.settings._replace(lossy=True), [channel], average, best.history)
 
-    def _attempts(self, channel: Channel, views: Tensor, mean: Tensor) -> list[Descent]:
-        region = _dilated(mean.abs() > FAINT * mean.abs().max()) > 0
-        mean = mean * region
+    def _attempts(
+        self, channel: Channel, views: Tensor, mean: Tensor, region: Tensor
+    ) -> list[Descent]:
         # The network is least certain where its views differ, and in proportion to the contrast.
         variance = abs2(views - views.mean(0)).mean(0) + (0.15 * _dilated(mean.abs())) ** 2
         certainty = divide(region, variance + 1e-4 * abs2(mean).max())

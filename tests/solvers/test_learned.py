@@ -75,6 +75,13 @@ def test_a_faint_part_beside_strong_ones_is_found():
         assert found[cells].mean() == pytest.approx(chi.real[cells].mean(), rel=0.2, abs=0.05)
 
 
+def test_a_wide_faint_part_is_not_dropped():
+    wide = disk_coverage(PAPER, 0.09, (0.06, -0.05)) > 0.5
+    chi = np.float32(0.1 * wide + 1.5 * (disk_coverage(PAPER, 0.04, (-0.1, 0.1)) > 0.5))
+    result = isp.reconstruct(PAPER, measured(chi))
+    assert result.chi.real[wide].mean() == pytest.approx(0.1, rel=0.1) and result.trusted
+
+
 def test_what_it_cannot_explain_is_not_trusted(digits):
     result = isp.reconstruct(PAPER, measured(digits[0] * 12), "hybrid", attempts=2)
     assert not result.trusted and "network's guess" in result.doubts[0][-1]
