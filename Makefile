@@ -2,9 +2,8 @@
 PYTHON := .venv/bin/python
 VENV := .venv/.installed
 BASE_PYTHON ?= python3
-# The tested torch. Without an NVIDIA driver, its CPU build saves several GB.
-CPU_INDEX := --extra-index-url https://download.pytorch.org/whl/cpu
-TORCH ?= torch==2.13.0 $(if $(shell command -v nvidia-smi),,$(CPU_INDEX))
+# The tested torch. Add pip's options here to take a CPU build, which saves several GB.
+TORCH ?= torch==2.13.0
 
 .PHONY: run test lint
 

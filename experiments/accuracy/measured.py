@@ -65,5 +65,6 @@ def _cell(case: Case, method: str, **options: str) -> str:
     started = time.perf_counter()
     result = isp.reconstruct(geometry, data, method, **options)  # type: ignore[arg-type]
     seconds = (time.perf_counter() - started) / len(chi)
-    errors = score(torch.tensor(result.chi, dtype=torch.cfloat), torch.tensor(chi))["relative_error"]
+    found = torch.tensor(result.chi, dtype=torch.cfloat)
+    errors = score(found, torch.tensor(chi))["relative_error"]
     return f"{errors.mean():.2%}, {seconds:.2g} s"
