@@ -29,6 +29,7 @@ FAINT_PART = 0.03  # share of all contrast, from which what was left out may be 
 LOSSY = 0.03  # share of the output's norm in Im chi, from which the target counts as lossy
 WEAK = 1.0  # contrast below which Gauss-Newton needs no network
 WORTH_SEARCHING, WORTH_POLISHING = 0.45, 0.3  # misfits beyond the noise
+UNEXPLAINED = "no refinement brought the misfit down to the noise: it rests on the network's guess"
 
 
 @dataclass
@@ -55,7 +56,7 @@ class Hybrid(Learned):
             channels(geometry, e_sca_mea, snr), self.predictions(geometry, e_sca_mea), strict=True
         )
         descents = (self.solve(channel, views) for (channel,), views in scenes)
-        return collect((d, [] if _explains(d, margin=2) else [_doubt(d)]) for d in descents)
+        return collect((d, [] if _explains(d, margin=2) else [UNEXPLAINED]) for d in descents)
 
     def solve(self, channel: Channel, views: Tensor) -> Descent:
         """One scene, from the network's output for each symmetric view, (views, N, N)."""
@@ -133,13 +134,6 @@ class Hybrid(Learned):
 def _explains(descent: Descent, margin: float = 1) -> bool:
     """Whether the misfit is the noise's, allowing for the error of the noise's estimate."""
     return descent.unexplained <= margin * 0.04 + 0.25 * descent.scene[0].noise
-
-
-def _doubt(descent: Descent) -> str:
-    return (
-        f"no refinement brought the misfit down to the noise, about {descent.scene[0].noise:.0%}: "
-        "the image rests on the network's guess"
-    )
 
 
 def _dilated(image: Tensor) -> Tensor:
