@@ -7,6 +7,7 @@ from torch import Tensor
 
 from isp import checks
 from isp.physics.geometry import Geometry
+from isp.physics.noise import beyond_noise
 from isp.physics.state import ConvergenceError
 from isp.solvers.base import Solution
 from isp.solvers.contrast_source import CSI
@@ -80,9 +81,10 @@ class GaussNewton:
 
     def _time_reversed(self, descent: Descent) -> bool:
         """Whether the lowest frequency's data fit twice as well under exp(+iwt)."""
-        lowest = Descent(self.settings, descent.scene[:1], descent.chi)
-        if lowest.unexplained < SUSPECT:
+        lowest = descent.scene[0]
+        unexplained = beyond_noise(descent.misfits[0], lowest.noise)
+        if unexplained < SUSPECT:
             return False
-        channel = replace(lowest.scene[0], data=lowest.scene[0].data.conj_physical())
+        channel = replace(lowest, data=lowest.data.conj_physical())
         trial = Descent(self.settings, [channel], torch.zeros_like(descent.chi))
-        return trial.run(2 * STEPS_A_HOP).unexplained < lowest.unexplained / 2
+        return trial.run(2 * STEPS_A_HOP).unexplained < unexplained / 2
