@@ -15,6 +15,7 @@ hydra:
       Choose from a group with group=choice:
 
       $APP_CONFIG_GROUPS
-      Set a value with a.b=value. Sweep with -m and a.b=1,2. The values are now:
+      Set a value with a.b=value. Sweep with -m and a.b=1,2. The values are below; add --resolve
+      to see each class's defaults.
 
       $CONFIG

@@ -8,6 +8,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+solvers: null # to compare, in place of solver: [bp,gauss_newton,a/model.ckpt]; the first is the reference
 checkpoint: null # for solver=network or hybrid; null takes the shipped weights
 trust: [] # your own classes that the checkpoint may name
 test_snr: [20, 5] # dB; null for no noise
@@ -18,4 +19,4 @@ default_output: outputs/evaluate
 
 hydra:
   help:
-    header: "python -m isp.evaluate: score a solver or a checkpoint on simulated scenes."
+    header: "python -m isp.evaluate: score a solver or a checkpoint, or compare several."

@@ -9,25 +9,33 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from isp.data.measurement import Measurement as Measurement
     from isp.data.readers import read_measurement as read_measurement
+    from isp.data.scene_set import SceneSet as SceneSet
+    from isp.metrics import score as score
     from isp.physics.forward import Fields as Fields
     from isp.physics.forward import simulate as simulate
     from isp.physics.geometry import Geometry as Geometry
     from isp.physics.geometry import ring as ring
     from isp.physics.noise import add_noise as add_noise
+    from isp.physics.physics import Physics as Physics
     from isp.physics.series import disk_series as disk_series
-    from isp.solvers.reconstruct import Result as Result
-    from isp.solvers.reconstruct import reconstruct as reconstruct
+    from isp.reconstruction import reconstruct as reconstruct
+    from isp.result import Result as Result
+
+__version__ = "0.2.0"
 
 _HOMES = {
     "Fields": "physics.forward",
     "Geometry": "physics.geometry",
     "Measurement": "data.measurement",
-    "Result": "solvers.reconstruct",
+    "Physics": "physics.physics",
+    "Result": "result",
+    "SceneSet": "data.scene_set",
     "add_noise": "physics.noise",
     "disk_series": "physics.series",
     "read_measurement": "data.readers",
-    "reconstruct": "solvers.reconstruct",
+    "reconstruct": "reconstruction",
     "ring": "physics.geometry",
+    "score": "metrics",
     "simulate": "physics.forward",
 }
 __all__ = list(_HOMES)

@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Collection, Iterable
+from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -71,9 +72,14 @@ def snr(name: str, value: Any) -> float | None:
     return None if value is None else number(f"{name} (in dB)", value, -100, 300)
 
 
+@cache
+def host_memory() -> int:
+    return psutil.virtual_memory().total
+
+
 def fits_memory(what: str, size: float) -> None:
     """Refuse work that needs more than the machine's memory; `size` is in bytes."""
-    fits(what, size, psutil.virtual_memory().total, "memory")
+    fits(what, size, host_memory(), "memory")
 
 
 def fits_disk(what: str, size: float, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""What the commands share: Hydra, quick checks of the options, and short error messages.
+"""What the commands share: Hydra, signals, and short error messages.
 
 Nothing here imports torch, so `--help` and a mistyped option are answered at once.
 """
@@ -8,64 +8,27 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from importlib import import_module
-from pathlib import Path
-from typing import Any
+from threading import Timer
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from isp import checks
+from isp.options import CONF, check
 
-PACKAGE = Path(__file__).resolve().parent
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 PATH_OPTION = re.compile(
-    r"(\+*(?:[\w.]+\.)?(?:output|name|data_dir|input|checkpoint|folder|path|(?<=\.)geometry))=([^'\"].*)"
+    r"(\+*(?:[\w.]+\.)?(?:output|name|data_dir|input|init|checkpoint|folder|path|(?<=\.)geometry))=([^'\"].*)"
 )
 GEOMETRY_FILE = re.compile(r"geometry=(.*\.\w+['\"]?)")
+SOLVER_LIST = re.compile(r"solvers=\[([^][{}'\"]+)\]")
+SIGNALS = (signal.SIGINT, signal.SIGTERM)
 GRACE = 10  # seconds to tidy up after a signal
-
-
-def _each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
-    return lambda name, values: [check(name, value) for value in checks.listed(values) or [values]]
-
-
-RULES: dict[str, Callable[[str, Any], Any]] = {
-    "output": checks.text,
-    "data_dir": checks.text,
-    "input": checks.text,
-    "checkpoint": checks.text,
-    "snr": lambda name, value: checks.interval(name, _each(checks.snr)(name, value)),
-    "test_snr": lambda name, value: value == "auto" or _each(checks.snr)(name, value),
-    "seed": partial(checks.integer, low=0, high=2**32 - 1),
-    "noise_seed": partial(checks.integer, low=0),
-    "augment": checks.flag,
-    "batch_size": checks.integer,
-    "size": checks.positive,
-    "pixels": checks.integer,
-    "parts": checks.integer,
-    "part": partial(checks.integer, low=0),
-    "data.train": checks.integer,
-    "data.val": checks.integer,
-    "data.test": checks.integer,
-    "optimizer.method.lr": checks.positive,
-    "optimizer.clip": checks.positive,
-    "trainer.epochs": checks.integer,
-    "trainer.devices": checks.integer,
-    "trainer.num_nodes": checks.integer,
-    "trainer.workers": partial(checks.integer, low=0),
-    "trainer.precision": partial(checks.choice, options=("32-true", "bf16-mixed", "auto")),
-    "trainer.preload": checks.flag,
-    "trainer.compile": checks.flag,
-}
-NULLABLE = ("checkpoint", "snr", "test_snr", "size", "pixels", "data.", "optimizer.clip")
 
 
 def main(command: str) -> None:
@@ -74,17 +37,27 @@ def main(command: str) -> None:
     os.environ.setdefault("ISP_TRACEBACK", os.environ.get("HYDRA_FULL_ERROR", "0"))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and prints no traceback of its own
     os.environ["ISP_LAUNCH"] = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in SIGNALS:
         signal.signal(number, _terminate)
+    sys.unraisablehook = _resend_exit
     sys.argv[1:] = _spelled_for_hydra(command, sys.argv[1:])
     with _short_errors():
         hydra.main(str(CONF), command, version_base="1.3")(_job)()
 
 
 def _terminate(number: int, _: object) -> None:
-    if hasattr(signal, "alarm"):  # Python drops an exception raised inside a finaliser
+    if hasattr(signal, "alarm"):  # in case a library swallows the exit
         signal.alarm(GRACE)
     sys.exit(128 + number)
+
+
+def _resend_exit(dropped: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception raised inside a finaliser, so such a signal is sent again."""
+    code = dropped.exc_value.code if isinstance(dropped.exc_value, SystemExit) else None
+    if isinstance(code, int) and code - 128 in SIGNALS:
+        Timer(0.01, signal.raise_signal, [code - 128]).start()
+    else:
+        sys.__unraisablehook__(dropped)
 
 
 @contextmanager
@@ -101,17 +74,9 @@ def _job(config: DictConfig) -> None:
     launch = HydraConfig.get()
     # A sweep goes on after a failed job, and Hydra names the first at the end.
     with nullcontext() if launch.mode == RunMode.MULTIRUN else _short_errors():
-        _check(config)
-        import_module(f"isp.jobs.{launch.job.config_name}").run(config)
-
-
-def _check(config: DictConfig) -> None:
-    if missing := OmegaConf.missing_keys(config):
-        raise ValueError(f"give {' and '.join(f'{key}=...' for key in sorted(missing))}")
-    for name, check in RULES.items():
-        value = OmegaConf.select(config, name, default=...)
-        if value is not ... and (value is not None or not name.startswith(NULLABLE)):
-            check(name, value)
+        command = str(launch.job.config_name)
+        check(command, config)
+        import_module("isp.jobs").run(command, config)
 
 
 def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:
@@ -120,7 +85,9 @@ def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:
 
     def quoted(path: str) -> str:
         text = os.path.expanduser(path)  # noqa: PTH111, as Path would also drop a trailing slash
-        return path if path == "null" else "'" + re.sub(r"(\\*)'", r"\1\1\\'", text) + "'"
+        # Backslashes are doubled only before a quote, the closing one too.
+        escaped = re.sub(r"(\\*)('|\Z)", lambda m: 2 * m[1] + (m[2] and "\\'"), text)
+        return path if path == "null" else f"'{escaped}'"
 
     spelled = []
     for argument in arguments:
@@ -130,6 +97,8 @@ def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:
         if match := PATH_OPTION.fullmatch(argument):
             paths = match[2].split(",") if sweep else [match[2]]
             spelled.append(f"{match[1]}={','.join(map(quoted, paths))}")
+        elif match := SOLVER_LIST.fullmatch(argument):
+            spelled.append(f"solvers=[{','.join(quoted(e.strip()) for e in match[1].split(','))}]")
         else:
             spelled.append(re.sub("^method=", "solver=", argument))
     # Hydra takes options only in one unbroken run, so its own flags, such as -m, go first.

@@ -35,7 +35,8 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
-        raise OSError(f"cannot write {path}: {cause}") from error
+        kind = PermissionError if isinstance(error, PermissionError) else OSError
+        raise kind(f"cannot write {path}: {cause}") from error
     finally:
         if partial.exists():  # on a read-only disk, even unlinking nothing is an error
             partial.unlink()

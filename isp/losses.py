@@ -1,4 +1,4 @@
-"""The paper's losses, equations 14a-c.
+"""The paper's losses, equations 11 and 14a-c.
 
 A loss is a callable `(chi_hat, batch) -> Loss`, or one that returns a scalar tensor to minimise.
 Its `needs` names the optional fields of `Batch` that it reads. Norms run over the whole batch.
@@ -12,19 +12,40 @@ from torch import Tensor
 
 from isp import checks
 from isp.physics.arrays import abs2, energy
-from isp.physics.operators import Operators
+from isp.physics.green import Green
+from isp.physics.operators import Operators, derived
+from isp.physics.physics import Physics
+
+__all__ = ["Batch", "ContrastLoss", "CurrentLoss", "FieldLoss", "Loss", "MeasurementLoss"]
+NO_TRUTH = (
+    "the loss reads the truth, which measured data lack: "
+    "use loss=measurement, with loss.truth_weight=0"
+)
+SOLVE_TOLERANCE = 1e-3  # of the measurement loss's forward solves, below any training noise
 
 
 @dataclass
 class Batch:
-    """The truth about B scenes. Optional fields are None unless the loss needs them."""
+    """What is known of B scenes. The last four fields are None unless the loss needs them."""
 
-    ops: Operators
-    chi: Tensor  # (B, N, N)
-    intensity: Tensor | None = None  # sum_s |E_tot|^2, (B, N, N)
-    j: Tensor | None = None  # (B, S, N, N)
-    e_tot: Tensor | None = None  # (B, S, N, N)
-    e_sca_doi: Tensor | None = None  # (B, S, N, N), with noise at the training SNR
+    physics: Physics
+    e_sca_mea: Tensor  # (B, [F,] S, R), with the very noise that the network saw
+    truth: Tensor | None = None  # read it as `chi`
+    intensity: Tensor | None = None  # the sum of |E_tot|^2 over sources and frequencies, (B, N, N)
+    j: Tensor | None = None  # (B, [F,] S, N, N)
+    e_tot: Tensor | None = None  # (B, [F,] S, N, N)
+    e_sca_doi: Tensor | None = None  # (B, [F,] S, N, N), with noise at the training SNR
+
+    @property
+    def chi(self) -> Tensor:
+        """The true contrast, (B, N, N)."""
+        if self.truth is None:
+            raise ValueError(NO_TRUTH)
+        return self.truth
+
+    @property
+    def ops(self) -> Green:
+        return self.physics.ops
 
 
 class Loss(NamedTuple):
@@ -82,9 +103,9 @@ class _GuidedLoss:
         sizes = torch.stack([size, squared_norm(batch.chi)]).detach()
         if _processes() > 1:
             torch.distributed.all_reduce(sizes)
-        incident = abs2(batch.ops.e_inc[:, ::8, ::8]).mean()
+        incident = abs2(batch.ops.e_inc[..., ::8, ::8]).mean()
         # An all-air batch has beta = 0/0. It takes the weak-scatterer limit of 14b's beta.
-        weak = 2 * len(batch.ops.e_inc) * incident
+        weak = 2 * batch.ops.e_inc.shape[:-2].numel() * incident
         beta = torch.where(sizes.min() > 0, 2 * sizes[0] / sizes[1], weak)
         physics, contrast = error / 2, squared_norm(batch.chi - chi_hat)
         total = physics + beta * contrast
@@ -114,5 +135,51 @@ class FieldLoss(_GuidedLoss):
 
     def norms(self, chi_hat: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         assert batch.e_tot is not None and batch.e_sca_doi is not None
-        predicted = batch.ops.g_doi(batch.e_tot * chi_hat[:, None])
+        predicted = batch.ops.g_doi(batch.e_tot * batch.physics.contrast(chi_hat))
         return squared_norm(predicted - batch.e_sca_doi), squared_norm(batch.e_sca_doi)
+
+
+@dataclass
+class MeasurementLoss:
+    """1/2 ||E_sca_mea - F(chi_hat)||^2 + beta ||chi - chi_hat||^2 (11), F being the forward model.
+
+    It minimises total / (s B), where s is a cell's mean sensitivity, |dF / dchi|^2 summed over the
+    data, in the empty domain. That is the scale of 14a, whatever the sources' amplitude.
+
+    Args:
+        truth_weight: beta / s. With 0, the truth is never read.
+        faint: cells under this share of a scene's largest |chi_hat| scatter once, in the field of
+            the others. That is right to second order in their contrast, and keeps the solve on
+            the object's cells, which is many times faster. With 0, every cell is solved for.
+    """
+
+    truth_weight: float = 0.0
+    faint: float = 0.1
+    needs: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        checks.number("truth_weight", self.truth_weight, 0)
+        checks.number("faint", self.faint, 0, 1)
+
+    def __call__(self, chi_hat: Tensor, batch: Batch) -> Loss:
+        predicted = torch.stack([self.predicted(chi, batch.physics) for chi in chi_hat])
+        sensitivity = sum(map(_sensitivity, batch.ops))
+        terms = {"physics": squared_norm(batch.e_sca_mea - predicted) / 2}
+        total = terms["physics"]
+        if self.truth_weight:
+            terms["contrast"] = squared_norm(batch.chi - chi_hat)
+            total = total + self.truth_weight * sensitivity * terms["contrast"]
+        return Loss(total / (sensitivity * len(chi_hat)), _whole_batch(total=total, **terms))
+
+    def predicted(self, chi_hat: Tensor, physics: Physics) -> Tensor:
+        """F(chi_hat) of one scene. The Jacobian carries the gradient, so it costs no solve."""
+        size = chi_hat.detach().abs()
+        strong = chi_hat.detach() * (size >= self.faint * size.max())
+        state = physics.solve(strong, SOLVE_TOLERANCE)
+        return state.data + physics.linearise(state)(chi_hat - strong)
+
+
+@derived
+def _sensitivity(ops: Operators) -> float:
+    sources, receivers = (abs2(f.to(torch.complex128)) for f in (ops.e_inc, ops.receiver_rows))
+    return float((ops.mask.double() @ receivers.flatten(1) * sources.flatten(1)).sum(0).mean())

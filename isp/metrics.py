@@ -8,8 +8,8 @@ from torch import Tensor
 from torchmetrics.functional import mean_squared_error
 from torchmetrics.functional.image import structural_similarity_index_measure
 
-from isp import checks
-from isp.physics.arrays import abs2
+from isp import checks, devices
+from isp.physics.arrays import Array, abs2, as_complex, like
 
 METRICS = ("mse", "ssim", "relative_error")
 MIN_PIXELS = 6  # SSIM mirrors five cells at each edge
@@ -19,14 +19,26 @@ def require_scorable(pixels: int) -> None:
     checks.integer("for SSIM, geometry.pixels", pixels, MIN_PIXELS)
 
 
-def score(chi_hat: Tensor, chi: Tensor) -> dict[str, Tensor]:
-    """For complex maps (B, N, N), each (B,):
+@devices.full_precision()
+def score(chi_hat: Array, chi: Array) -> dict[str, Array]:
+    """For contrast maps (..., N, N), NumPy or torch, each of shape (...):
 
     - mse: the mean over cells of |chi_hat - chi|^2;
     - ssim: of Re chi, in an 11 x 11 Gaussian window of sigma 1.5, with the data range fixed at 1;
     - relative_error: ||eps_hat - eps|| / ||eps||.
     """
-    require_scorable(chi.shape[-1])
+    found, true = as_complex("chi_hat", chi_hat), as_complex("chi", chi)
+    if found.shape != true.shape or found.ndim < 2 or not found.numel():
+        raise ValueError(
+            "chi_hat and chi must have one shape (..., N, N), "
+            f"got {tuple(found.shape)} and {tuple(true.shape)}"
+        )
+    require_scorable(min(true.shape[-2:]))
+    scores = _scores(*(maps.to(found).reshape(-1, *true.shape[-2:]) for maps in (found, true)))
+    return {name: like(values.view(true.shape[:-2]), chi_hat) for name, values in scores.items()}
+
+
+def _scores(chi_hat: Tensor, chi: Tensor) -> dict[str, Tensor]:
     ours, true = (torch.view_as_real(maps).flatten(1).T for maps in (chi_hat, chi))
     mse = 2 * mean_squared_error(ours, true, num_outputs=len(chi)).reshape(-1)
     ssim = structural_similarity_index_measure(

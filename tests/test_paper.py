@@ -18,7 +18,7 @@ from experiments.paper import claims, sweeps, tables
 from experiments.paper.intervals import Interval, interval, verdict
 from experiments.paper.report import CONTENTS, write_report
 from experiments.paper.results import NETWORKS, Results, image_measures
-from isp.cli import CONF
+from isp.options import CONF
 from isp.files import read_json
 from isp.scenes import Austria, draw
 from tests.forked import Forked

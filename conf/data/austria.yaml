@@ -4,7 +4,7 @@ val: null
 test: null
 scenes:
   _target_: isp.scenes.Austria
-  left: 2 # eps_r of each part
-  right: 2
-  annulus: 2
-  vary: false # true: the paper's 15 variations
+  left: ${default:isp.scenes.Austria} # eps_r of each part
+  right: ${default:isp.scenes.Austria}
+  annulus: ${default:isp.scenes.Austria}
+  vary: ${default:isp.scenes.Austria} # true: the paper's 15 variations

@@ -1,5 +1,5 @@
 defaults: [base]
 scenes:
   _target_: isp.scenes.Letters
-  eps_r: [1, 5]
-  loss: 0 # Im eps_r: a number or a range
+  eps_r: ${default:isp.scenes.Letters}
+  loss: ${default:isp.scenes.Letters} # Im eps_r: a number or a range

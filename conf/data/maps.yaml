@@ -13,4 +13,4 @@ scenes:
   time_convention: null
   size: null
   length_unit: null
-  test_only: false
+  test_only: ${default:isp.data.readers.Maps}

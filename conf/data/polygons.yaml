@@ -1,6 +1,6 @@
 defaults: [base]
 scenes:
   _target_: isp.scenes.Polygons
-  parts: [1, 3]
-  eps_r: [1, 5]
-  loss: 0 # Im eps_r: a number or a range
+  parts: ${default:isp.scenes.Polygons}
+  eps_r: ${default:isp.scenes.Polygons}
+  loss: ${default:isp.scenes.Polygons} # Im eps_r: a number or a range

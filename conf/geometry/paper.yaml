@@ -5,5 +5,5 @@ size: 0.42
 pixels: 64
 sources: { _target_: isp.ring, count: 36, radius: 0.75 }
 receivers: { _target_: isp.ring, count: 36, radius: 0.75 }
-kernel: corrected # or richmond
-background: 1 # its eps_r, such as 20+5j
+kernel: ${default:isp.Geometry} # corrected or richmond
+background: ${default:isp.Geometry} # its eps_r, such as 20+5j

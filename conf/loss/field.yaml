@@ -1,2 +1,2 @@
 _target_: isp.losses.FieldLoss
-divide_by_beta: true # false: as printed, for an incident field of unit amplitude
+divide_by_beta: ${default:isp.losses.FieldLoss} # false: as printed, for an incident field of unit amplitude

@@ -1,3 +1,3 @@
 _target_: isp.models.ResidualUNet
-widths: [64, 96, 128, 160] # one for each level
-depth: 1 # residual blocks a level, on each path
+widths: ${default:isp.models.ResidualUNet} # one for each level
+depth: ${default:isp.models.ResidualUNet} # residual blocks a level, on each path

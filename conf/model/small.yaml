@@ -1,3 +1,3 @@
 _target_: isp.models.UNet
 widths: [24, 48, 96, 128] # one for each level
-depth: 2 # convolutions a level, on each path
+depth: ${default:isp.models.UNet} # convolutions a level, on each path

@@ -1,2 +1,2 @@
 _target_: isp.models.SourceImages
-stride: 2 # cells a sample
+stride: ${default:isp.models.SourceImages} # cells a sample

@@ -1,7 +1,7 @@
 _target_: isp.solvers.BIM
-sparsity: 0.02
-noise_sparsity: 0.2
-iterations: 15
-inner: 20
-accelerate: true
-tolerance: 0.02
+sparsity: ${default:isp.solvers.BIM}
+noise_sparsity: ${default:isp.solvers.BIM}
+iterations: ${default:isp.solvers.BIM}
+inner: ${default:isp.solvers.BIM}
+accelerate: ${default:isp.solvers.BIM}
+tolerance: ${default:isp.solvers.BIM}

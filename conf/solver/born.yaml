@@ -1,2 +1,2 @@
 _target_: isp.solvers.Born
-regularisation: 0.01
+regularisation: ${default:isp.solvers.Born}

@@ -1,4 +1,4 @@
 _target_: isp.solvers.CSI
-iterations: 400
-multiplicative: false
-tolerance: 0.003
+iterations: ${default:isp.solvers.CSI}
+multiplicative: ${default:isp.solvers.CSI}
+tolerance: ${default:isp.solvers.CSI}

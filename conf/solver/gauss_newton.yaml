@@ -1,7 +1,7 @@
 _target_: isp.solvers.GaussNewton
-iterations: 30
-inner: 60
-smoothing: 1.0
-lossy: true
-hopping: true
-tolerance: 0.01
+iterations: ${default:isp.solvers.GaussNewton}
+inner: ${default:isp.solvers.GaussNewton}
+smoothing: ${default:isp.solvers.GaussNewton}
+lossy: ${default:isp.solvers.GaussNewton}
+hopping: ${default:isp.solvers.GaussNewton}
+tolerance: ${default:isp.solvers.GaussNewton}

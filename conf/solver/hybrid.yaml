@@ -1,4 +1,4 @@
 _target_: isp.solvers.Hybrid
 checkpoint: ${checkpoint}
 trust: ${trust}
-attempts: 6 # starts for a scene whose data stay unexplained
+attempts: ${default:isp.solvers.Hybrid} # starts for a scene whose data stay unexplained

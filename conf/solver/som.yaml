@@ -1,4 +1,4 @@
 _target_: isp.solvers.SOM
-iterations: 400
-cut: 0.4
-tolerance: 0.003
+iterations: ${default:isp.solvers.SOM}
+cut: ${default:isp.solvers.SOM}
+tolerance: ${default:isp.solvers.SOM}

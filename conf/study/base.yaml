@@ -8,5 +8,5 @@ seed: 0 # that the network was trained with
 checkpoint: ${output}/networks/${network}-seed${seed}/model.ckpt
 name: ${data.name}/${network}-seed${seed}-at${test_snr}dB
 geometry: { kernel: richmond }
-logger: { by: { method: "${network}" } }
+logger: { by: { method: "${network}", seed: "${seed}" } }
 hydra: { mode: MULTIRUN }

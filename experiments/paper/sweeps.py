@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from isp.cli import CONF
+from isp.options import CONF
 
 STUDIES = ("table1", "polygons", "mismatch", "austria", "undivided")
 SCALES = sorted(path.stem for path in (CONF / "scale").glob("*.yaml"))

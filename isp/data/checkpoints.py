@@ -70,6 +70,12 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     return checkpoint
 
 
+def weights_of(checkpoint: dict[str, Any]) -> dict[str, torch.Tensor]:
+    """The network's; last.ckpt may hold a loss's weights too."""
+    state = checkpoint["state_dict"].items()
+    return {name.removeprefix(PREFIX): w for name, w in state if name.startswith(PREFIX)}
+
+
 def load_network(path: str | Path, trust: Collection[str] = ()) -> Network:
     """The network in a checkpoint, on the CPU, ready to evaluate.
 
@@ -88,8 +94,7 @@ def load_network(path: str | Path, trust: Collection[str] = ()) -> Network:
                     f"If that class is yours, pass trust=[{target}]"
                 )
         parts = Geometry(**checkpoint["geometry"]), checkpoint["input"], checkpoint["model"]
-        state = checkpoint["state_dict"].items()  # last.ckpt may hold a loss's weights too
-        weights = {name.removeprefix(PREFIX): w for name, w in state if name.startswith(PREFIX)}
+        weights = weights_of(checkpoint)
         checks.fits_memory(f"the network in {path}", 4 * sum(w.numel() for w in weights.values()))
         with torch.device("meta"):  # no memory is spent until the shapes are known to match
             Network(*parts).load_state_dict(weights, assign=True)

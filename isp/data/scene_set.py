@@ -7,19 +7,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
+from torch.utils.data import Dataset
 from tqdm.auto import tqdm
 
 from isp import checks
 from isp.data.shards import VOLUME_FIELDS, Shard, scene_bytes, write_kernel, write_shard
 from isp.files import FORMAT_VERSION, digest, remove_partials, write_json
 from isp.physics.geometry import Geometry
-from isp.scenes import Family, draw
+from isp.scenes import SPLITS, Family, draw
 
 MAX_SCENES = 10_000_000
 MAX_OPEN_SHARDS = 128
@@ -27,9 +28,14 @@ AMPLITUDES = (1e-12, 1e12)  # beyond which |field|^2 leaves single precision
 SIZE_SAMPLE = 16  # scenes drawn to estimate a set's size
 
 
+class Scene(NamedTuple):
+    e_sca_mea: Tensor  # ([F,] S, R), without noise
+    chi: Tensor  # (N, N)
+
+
 @dataclass
-class SceneSet:
-    """`count` scenes of a family, simulated without noise.
+class SceneSet(Dataset[Scene]):
+    """`count` scenes of a family, simulated without noise when first asked for.
 
     The folder's name holds a hash of the contrast maps themselves and of all that turns them
     into fields. So no change, be it to a user's own family or files, can meet stale shards.
@@ -50,8 +56,11 @@ class SceneSet:
     oversample: int | str = 1
     fine_share: float = 0.0
     volume_fields: Sequence[str] = ()
+    has_truth: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
+        self.data_dir = Path(self.data_dir)
+        checks.choice("split", self.split, SPLITS)
         checks.integer(f"data.{self.split}", self.count, 1, MAX_SCENES)
         checks.integer("data.seed", self.seed, 0)
         checks.number("data.fine_share", self.fine_share, 0, 1)
@@ -62,12 +71,6 @@ class SceneSet:
                 f"scene sets need an amplitude from {AMPLITUDES[0]:g} to {AMPLITUDES[1]:g}, "
                 f"got {abs(self.geometry.amplitude):g}"
             )
-        if self.geometry.multifrequency:
-            raise ValueError(
-                "scene sets and networks are for one frequency: choose one of "
-                f"{', '.join(f'{f / 1e9:g}' for f in self.geometry.frequencies)} GHz, "
-                "as in geometry.frequencies=3"
-            )
         names = checks.listed(self.volume_fields)
         self.volume_fields = sorted(
             {checks.choice("data.volume_fields", name, VOLUME_FIELDS) for name in names}
@@ -77,6 +80,10 @@ class SceneSet:
 
     def __len__(self) -> int:
         return self.count
+
+    def __getitem__(self, index: int) -> Scene:
+        index = range(self.count)[index]
+        return Scene(*(self.read(name, [index])[0] for name in Scene._fields))
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_open": {}}
@@ -175,5 +182,7 @@ class SceneSet:
         if slot not in self._open:
             if len(self._open) >= MAX_OPEN_SHARDS:
                 self._open.popitem()
+            if not self.paths[number].exists():
+                self.generate(part=number, parts=len(self.paths))
             self._open[slot] = Shard(self.paths[number], key=self.key, first=self._rows(number)[0])
         return self._open[slot]

@@ -1,7 +1,10 @@
 """One shard: an HDF5 file of simulated scenes. docs/formats.md describes it."""
 
 import json
+import math
+import weakref
 from collections.abc import Callable, Collection
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +14,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from isp.files import FORMAT_VERSION, atomic, check_version
+from isp.data.hdf5 import writing
+from isp.files import check_version
 from isp.physics.arrays import abs2
-from isp.physics.backprop import backpropagate
 from isp.physics.forward import simulate
 from isp.physics.geometry import Geometry
-from isp.physics.operators import operators
+from isp.physics.physics import Physics
 
 VOLUME_FIELDS = ("j", "e_tot", "e_sca_doi")
 COMPRESSED = ("chi", "j")  # mostly zeros
@@ -25,9 +28,10 @@ BYTES_AT_ONCE = 24e6  # of one volume field, while simulating
 
 def scene_bytes(geometry: Geometry, volume_fields: Collection[str], filled: float) -> float:
     """A scene's size on disk, if the share `filled` of its cells is not background."""
-    sources, receivers = geometry.data_shape
+    *lighting, receivers = geometry.data_shape
     volumes = sum(filled if name in COMPRESSED else 1 for name in volume_fields)
-    return 8 * (geometry.pixels**2 * (1.5 + filled + sources * volumes) + sources * receivers)
+    fields = math.prod(lighting)
+    return 8 * (geometry.pixels**2 * (1.5 + filled + fields * volumes) + fields * receivers)
 
 
 def write_shard(
@@ -40,27 +44,23 @@ def write_shard(
     advance: Callable[[int], object],
 ) -> None:
     """Simulate the scenes chi (B, N, N), each with its `oversample`, and store them at `path`."""
-    step = max(1, int(BYTES_AT_ONCE / operators(geometry, chi).e_inc.nbytes))
-    # Scenes of like size are solved together. Through a Python file, a full disk is an OSError.
-    order = chi.count_nonzero(dim=(1, 2)).argsort(stable=True).tolist()
-    with atomic(path) as partial, partial.open("w+b") as stream, _create(stream) as file:
-        file.attrs.update(attributes, format_version=FORMAT_VERSION)
+    physics = Physics(geometry, chi)
+    step = max(1, int(BYTES_AT_ONCE / physics.ops.e_inc.nbytes))
+    order = chi.count_nonzero(dim=(1, 2)).argsort(stable=True).tolist()  # like sizes go together
+    with writing(path, **attributes) as (file, signals):
         file.create_dataset("geometry", data=json.dumps(geometry.to_dict()))
         for split in dict.fromkeys(oversample):
             group = [index for index in order if oversample[index] == split]
             for start in range(0, len(group), step):
                 rows = sorted(group[start : start + step])
-                for name, values in _simulated(geometry, chi[rows], split, volume_fields).items():
+                with signals.released():
+                    arrays = _simulated(physics, chi[rows], split, volume_fields)
+                for name, values in arrays.items():
                     if name not in file:
                         _create_dataset(file, name, len(chi), values)
                     for row, value in zip(rows, values, strict=True):
                         file[name][row] = value
                 advance(len(rows))
-
-
-def _create(stream: Any) -> h5py.File:
-    # The 1.8 format checksums its own metadata, and every MATLAB since 2009 reads it.
-    return h5py.File(stream, "w", libver=("v108", "v108"), rdcc_nbytes=0)
 
 
 def _create_dataset(file: h5py.File, name: str, count: int, like: NDArray) -> None:
@@ -78,25 +78,26 @@ def _create_dataset(file: h5py.File, name: str, count: int, like: NDArray) -> No
 
 
 def _simulated(
-    geometry: Geometry, chi: Tensor, oversample: int | str, volume_fields: Collection[str]
+    physics: Physics, chi: Tensor, oversample: int | str, volume_fields: Collection[str]
 ) -> dict[str, NDArray]:
-    fields = simulate(geometry, chi, oversample)
+    fields = simulate(physics.geometry, chi, oversample)
     arrays = {
         "chi": chi,
         "e_sca_mea": fields.e_sca_mea,
-        "bp": backpropagate(operators(geometry, chi), fields.e_sca_mea),
+        "bp": physics.backpropagate(fields.e_sca_mea).mean(1),
         "oversample": fields.oversample,
     }
     if volume_fields:
-        arrays["intensity"] = abs2(fields.e_tot).sum(1)
+        arrays["intensity"] = abs2(fields.e_tot).flatten(1, -3).sum(1)
     arrays |= {name: getattr(fields, name) for name in volume_fields}
     return {name: values.numpy(force=True) for name, values in arrays.items()}
 
 
 def write_kernel(path: Path, geometry: Geometry) -> None:
-    with atomic(path) as partial, partial.open("w+b") as stream, _create(stream) as file:
-        file.attrs["format_version"] = FORMAT_VERSION
-        file.create_dataset("g_doi", data=operators(geometry).kernel.numpy(), fletcher32=True)
+    green = Physics(geometry).ops
+    kernels = green.join([ops.kernel for ops in green]).numpy()
+    with writing(path) as (file, _):
+        file.create_dataset("g_doi", data=kernels, fletcher32=True)
 
 
 class Shard:
@@ -108,10 +109,14 @@ class Shard:
 
     def __init__(self, path: Path, **expected: Any) -> None:
         self.path = path
+        stream = path.open("rb", buffering=0)  # what keeps it from opening is not damage
+        closing = ExitStack()
+        closing.enter_context(stream)
+        weakref.finalize(self, closing.close)
         try:
-            self._file = h5py.File(path, "r", rdcc_nbytes=0)
+            self._file = closing.enter_context(h5py.File(stream, "r", rdcc_nbytes=0))
             self.attributes = dict(self._file.attrs)
-        except (OSError, KeyError, RuntimeError) as error:
+        except (OSError, KeyError, RuntimeError, OverflowError) as error:
             raise self._damaged(error) from error
         check_version(path, self.attributes.get("format_version"))
         if any(self.attributes.get(name) != value for name, value in expected.items()):

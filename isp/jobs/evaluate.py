@@ -1,38 +1,41 @@
-"""Score a solver on simulated scenes."""
+"""Score one solver beside BP, or compare several."""
 
-from hydra.core.hydra_config import HydraConfig
+import torch
 from omegaconf import DictConfig
 
 from isp import checks
-from isp.jobs import build
+from isp.jobs import build, solvers
+from isp.jobs.logger import tracking
 from isp.jobs.output import Output
-from isp.jobs.scoring import SCORE_FILES, score_solver
+from isp.jobs.scoring import COMPARISON_FILES, SCORE_FILES, Scores
 from isp.metrics import require_scorable
-from isp.report.tracking import tracking
 from isp.scenes import SPLITS
-from isp.solvers import Learned
+from isp.solvers import BP
 
 
-def run(config: DictConfig) -> None:
+def run(config: DictConfig, device: torch.device) -> None:
     for level in checks.listed(config.test_snr):
         checks.snr("test_snr", level)  # "auto" is for isp.train
-    device, geometry = build.device(config.device), build.make(config.geometry)
-    name, solver, inputs = build.solver(config, geometry)
-    if isinstance(solver, Learned):
-        options = HydraConfig.get().overrides.task
-        if not any(option.lstrip("+~").startswith("geometry") for option in options):
-            geometry = solver.network.geometry
-        solver.require(geometry)
-    require_scorable(geometry.pixels)
-    scenes = build.scene_set(config, geometry, checks.choice("split", config.split, SPLITS))
-    output = Output(config, inputs | {"scenes and geometry": scenes.key}, SCORE_FILES)
+    comparing = config.solvers is not None
+    chosen = solvers.several(config) if comparing else [solvers.single(config)]
+    networks = [network for one in chosen if (network := one.network) is not None]
+    split = checks.choice("split", config.split, SPLITS)
+    (scenes,) = build.sets(config, [split], networks[0].geometry if networks else None)
+    require_scorable(scenes.geometry.pixels)
+    chosen = [one.settled(scenes.geometry) for one in chosen]
+    methods = {one.name: one.solver for one in chosen}
+    fields = {"solver": ",".join(methods), "test_snr": config.test_snr, "scenes": scenes.name}
+    if comparing:
+        inputs = {f"solver {n} ({one.name})": one.key() for n, one in enumerate(chosen, 1)}
+    else:
+        inputs, methods = chosen[0].inputs(), {"bp": BP()} | methods
+        fields |= networks[0].training_record if networks else {}
+    files = (*COMPARISON_FILES, *SCORE_FILES) if comparing else SCORE_FILES
+    output = Output(config, inputs | {"scenes and geometry": scenes.key}, files)
     with output.claim():
         if output.already_done():
             return
-        trained = solver.network.training_record if isinstance(solver, Learned) else {}
-        fields = {"solver": name, "test_snr": output.config["test_snr"], "scenes": scenes.name}
-        fields |= trained
-        with tracking(output.config, output.path, fields) as tracker:
+        with tracking(config, output.path, fields) as tracker:
             scenes.generate(device)
-            levels, seed = config.test_snr, config.noise_seed
-            score_solver(name, solver, scenes, levels, seed, device, output.path, tracker)
+            scores = Scores(methods, scenes, config.test_snr, config.noise_seed, device)
+            scores.write(output.path, tracker, comparing)

@@ -1,6 +1,7 @@
 """Simulate scene sets."""
 
 import numpy as np
+import torch
 from omegaconf import DictConfig
 
 from isp import checks
@@ -13,9 +14,11 @@ from isp.scenes import SPLITS, draw
 SHOWN = 5
 
 
-def run(config: DictConfig) -> None:
+def run(config: DictConfig, device: torch.device) -> None:
+    if "scenes" not in config.data:
+        raise ValueError(f"data={config.data.name} is measured, and there is nothing to simulate")
     checks.integer("part", config.part, 0, config.parts - 1)
-    device, geometry = build.device(config.device), build.make(config.geometry)
+    geometry = build.make(config.geometry)
     family = build.make(config.data.scenes)
     splits = config.splits or [s for s in SPLITS if not hasattr(family, "count") or family.count(s)]
     splits = [checks.choice("splits", split, SPLITS) for split in checks.listed(splits)]

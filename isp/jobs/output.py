@@ -1,5 +1,6 @@
 """A job's output folder: whose it is, and whether the job has finished."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -9,42 +10,39 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from isp.files import digest, read_json, remove_partials, write_json
+from isp.files import check_version, digest, remove_partials, write_json
 from isp.jobs.build import plain
+from isp.jobs.launch import in_sweep
+from isp.options import flattened
 
+RECORD = "run.json"
 # Options that say where and how a job runs. Files count by their content, not by their path.
 INCIDENTAL = re.compile(
     r"output|default_output|name|data_dir|device|logger(\..*)?|trainer\.(workers|preload)"
-    r"|input|(solver\.)?(checkpoint|trust)|geometry(\..*)?|data\..*(path|folder)"
+    r"|input|init|solvers|(solver\.)?(checkpoint|trust)|geometry(\..*)?|data\..*(path|folder)"
 )
 
 
-def in_sweep() -> bool:
-    return HydraConfig.get().mode == RunMode.MULTIRUN
-
-
-def flattened(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested dictionaries as one, with dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        name = f"{prefix}{key}"
-        flat |= flattened(value, f"{name}.") if isinstance(value, dict) else {name: value}
-    return flat
-
-
 class Output:
-    """The folder of one job, which never replaces another job's results.
+    """The folder of one job, which never replaces another job's results or a user's files.
 
     Args:
         inputs: hashes of the data that the job reads.
         files: the files of a finished job; it writes the last of them last.
+        other_files: any more that it may write.
     """
 
-    def __init__(self, config: DictConfig, inputs: dict[str, Any], files: Sequence[str]) -> None:
+    def __init__(
+        self,
+        config: DictConfig,
+        inputs: dict[str, Any],
+        files: Sequence[str],
+        other_files: Sequence[str] = (),
+    ) -> None:
         self.config, self.files = plain(config), files
+        self.written = [*files, *other_files, RECORD]
         options = flattened(self.config).items()
         self.identity = {k: v for k, v in options if not INCIDENTAL.fullmatch(k)} | inputs
         self.path = Path(config.output)
@@ -77,30 +75,44 @@ class Output:
         with held:
             self._check()
             if not self.finished:
-                remove_partials(self.path / "*")
+                for name in self.written:
+                    remove_partials(self.path / name)
                 record = {"identity": self.identity, "config": self.config}
-                write_json(self.path / "run.json", record)
+                write_json(self.path / RECORD, record)
             yield
 
     def _check(self) -> None:
-        record = self.path / "run.json"
-        # With a record, of any command, every file is a result. Without, those that we would use.
-        patterns = ["[!.]*.*"] if record.exists() else [*self.files, "last.ckpt"]
-        held = [p.name for pattern in patterns for p in self.path.glob(pattern) if p != record]
-        if not held:
+        theirs = self._recorded_identity()
+        if theirs is None:
+            if held := [name for name in self.written if (self.path / name).exists()]:
+                raise ValueError(
+                    f"{self.path} holds a {held[0]} that is not from this job, and would be "
+                    "replaced. Give another output="
+                )
             return
-        theirs = read_json(record).get("identity", {}) if record.exists() else {}
-        changed = [
-            f"{key} was {theirs[key]}, and is now {value}"
-            for key, value in self.identity.items()
-            if key in theirs and theirs[key] != value
-        ]
-        if theirs != self.identity:
+        # Beside a record, of any command, any file may be a result.
+        held = [path.name for path in self.path.glob("[!.]*.*") if path.name != RECORD]
+        if held and theirs != self.identity:
+            changed = [
+                f"{key} was {theirs[key]}, and is now {value}"
+                for key, value in self.identity.items()
+                if key in theirs and theirs[key] != value
+            ]
             evidence = "; ".join(changed[:3]) or held[0]
             raise ValueError(
-                f"{self.path} holds the results of another job ({evidence}). "
-                "Give another output=, or delete that folder"
+                f"{self.path} holds the results of another job ({evidence}). Give another output="
             )
+
+    def _recorded_identity(self) -> dict[str, Any] | None:
+        """None if the folder has no run.json, or one that isp did not write."""
+        try:
+            record = json.loads((self.path / RECORD).read_bytes())
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, ValueError):
+            return None
+        if not isinstance(record, dict) or {"format_version", "identity"} - record.keys():
+            return None
+        check_version(self.path / RECORD, record["format_version"])
+        return record["identity"]
 
 
 def _label() -> str:

@@ -1,52 +1,62 @@
 """Simulate, train, test."""
 
-import os
+import sys
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
 from omegaconf import DictConfig
 
 from isp.data.checkpoints import save_network
-from isp.files import digest, write_json
+from isp.files import digest, file_digest, write_json
 from isp.jobs import build
-from isp.jobs.output import Output, in_sweep
-from isp.jobs.scoring import SCORE_FILES, score_solver
+from isp.jobs.code import own_code
+from isp.jobs.launch import in_sweep, rank
+from isp.jobs.logger import tracking
+from isp.jobs.network import adopt_init, inherited_geometry, init_path, make_network, own_classes
+from isp.jobs.output import Output
+from isp.jobs.scoring import SCORE_FILES, Scores
 from isp.metrics import require_scorable
-from isp.models import Network
 from isp.report.tables import write_csv
-from isp.report.tracking import tracking
 from isp.scenes import SPLITS
-from isp.solvers import Learned
-from isp.training.callbacks import Record
+from isp.solvers import BP, Learned
+from isp.training.callbacks import History, Record
 from isp.training.datamodule import ScatteringData
-from isp.training.fit import fit, make_trainer
+from isp.training.fit import LAST, fit, make_trainer, require_compiler
 from isp.training.memory import require_room
 from isp.training.module import Reconstructor
 
+FILES = ("model.ckpt", "history.csv", *SCORE_FILES)
+OTHER_FILES = (LAST, "best.ckpt", "training_time.json", "history-final.csv")
+CODE = ("model_input", "model", "loss", "optimizer", "callbacks")  # groups that may name a user's
 
-def run(config: DictConfig) -> None:
+
+def run(config: DictConfig, device: torch.device) -> None:
     options = build.plain(config.trainer)
+    workers, preload, compiled = (options.pop(name) for name in ("workers", "preload", "compile"))
     processes = options["devices"] * options["num_nodes"]
     if processes > 1 and in_sweep():
         raise ValueError(
             "a sweep cannot train one job on several devices, as each process would run the "
-            "whole sweep again. Use hydra/launcher=joblib or submitit_slurm, with one device a job"
+            "whole sweep again. Use hydra/launcher=joblib or slurm, with one device a job"
         )
-    device, geometry = build.device(config.device), build.make(config.geometry)
-    train, val, test = (build.scene_set(config, geometry, split) for split in SPLITS)
+    initial = adopt_init(config)
+    train, val, test = build.sets(config, SPLITS, inherited_geometry(config, initial))
+    geometry, values = train.geometry, build.plain(config)
     require_scorable(geometry.pixels)
     loss, optimizer = build.make(config.loss), build.make(config.optimizer)
     needs, batch_size = getattr(loss, "needs", ()), min(config.batch_size, len(train))
     if batch_size % processes:
         raise ValueError(f"a batch of {batch_size} does not split evenly over {processes} devices")
-    parts = geometry, build.plain(config.model_input), build.plain(config.model)
-    require_room(*parts, needs, batch_size // processes, device)
-    torch.manual_seed(config.seed)
-    network = Network(*parts)
+    parts = values["model_input"], values["model"]
+    require_room(geometry, *parts, needs, batch_size // processes, device)
+    network = make_network(config, geometry, initial)
     network.training_record = {
         "loss": config.loss._target_.rpartition(".")[2].removesuffix("Loss").lower(),
-        "train_snr": build.plain(config)["snr"],
+        "train_snr": values["snr"],
         "train_scenes": train.name,
         "seed": config.seed,
     }
@@ -54,60 +64,59 @@ def run(config: DictConfig) -> None:
         network, loss, optimizer["method"], optimizer["schedule"], optimizer["clip"]
     )
     data = ScatteringData(
-        train,
-        val,
-        needs,
-        config.snr,
-        config.batch_size,
-        config.augment,
-        config.seed,
-        options.pop("workers"),
-        options.pop("preload"),
+        train, val, needs, config.snr, batch_size, config.augment, config.seed, workers, preload
     )
-    compiled = options.pop("compile")
+
+    def trainer(folder: Path, record: Record, logger: Any = None) -> Any:
+        nodes = (config.get("callbacks") or {}).items()
+        extra = [build.make_in(folder, f"callbacks.{k}", node) for k, node in nodes if node]
+        return make_trainer(module, record, folder, device, config.seed, options, extra, logger)
+
     # A bad option should fail now, not after the simulation.
     module.optimizers_for(1, 1)
-    make_trainer(module, Record(Path(), config.seed), device, **options)
+    trainer(Path(), Record())
     inputs = {"scenes and geometry": digest([train.key, val.key, test.key])}
-    output = Output(config, inputs, ("model.ckpt", "history.csv", *SCORE_FILES))
-    last = output.path / "last.ckpt"
+    inputs |= own_code([values.get(group) for group in CODE])
+    if initial is not None:
+        inputs["the initial weights"] = file_digest(init_path(config))
+    output = Output(config, inputs, FILES, OTHER_FILES)
+    if compiled and not output.finished:
+        require_compiler(device)
+        network.model.compile(mode="reduce-overhead")
 
-    if processes > 1 and _rank() > 0:  # these only help to simulate and to train
+    if processes > 1 and rank() > 0:  # these only help to simulate and to train
         if not output.finished:
             for scenes in (train, val):
                 scenes.generate(device)
-            fit(module, data, Record(last, config.seed), device, compile=compiled, **options)
+            fit(trainer(output.path, Record()), module, data)
         return
     with output.claim():
         if output.already_done():
             return
-        levels = output.config["test_snr"]
+        levels = values["test_snr"]
         if levels == "auto":
             levels = config.snr if isinstance(config.snr, int | float) else 20
         fields = {"solver": "network", "test_snr": levels, "scenes": test.name}
-        with tracking(output.config, output.path, fields | network.training_record) as tracker:
+        with tracking(config, output.path, fields | network.training_record) as tracker:
             for scenes in (train, val, test):
                 scenes.generate(device)
-
-            def on_epoch(history: list[dict[str, float]]) -> None:
-                write_csv(output.path / "history.csv", pd.DataFrame(history))
-                tracker.log(history[-1])
-
-            record = Record(last, config.seed, on_epoch)
-            fit(module, data, record, device, compile=compiled, **options)
-            write_json(output.path / "training_time.json", record.timing)
-            write_csv(output.path / "history.csv", pd.DataFrame(record.history))
+            record = Record(partial(_write_history, output.path))
+            fit(trainer(output.path, record, tracker.logger), module, data)
             save_network(network, output.path / "model.ckpt")
+            write_json(output.path / "training_time.json", record.timing)
+            _write_history(output.path, record.history, final=True)
 
-            solver = Learned(output.path / "model.ckpt", trust=_targets(config))
-            score_solver("network", solver, test, levels, 0, device, output.path, tracker)
+            solver = Learned(output.path / "model.ckpt", trust=own_classes(config))
+            Scores({"bp": BP(), "network": solver}, test, levels, 0, device).write(
+                output.path, tracker
+            )
 
 
-def _targets(config: DictConfig) -> list[str]:
-    return [config.model._target_, config.model_input._target_]
-
-
-def _rank() -> int:
-    """This process's rank, as Lightning, torchrun or SLURM set it."""
-    names = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")
-    return max(int(os.environ.get(name, 0)) for name in names)
+def _write_history(folder: Path, history: History, final: bool = False) -> None:
+    """On Windows, a spreadsheet locks the file that it shows. That must not end a run."""
+    table, path = pd.DataFrame(history), folder / "history.csv"
+    with suppress(PermissionError):
+        return write_csv(path, table)
+    if final:
+        write_csv(folder / "history-final.csv", table)
+        print(f"{path} is locked, so the whole history is in history-final.csv", file=sys.stderr)

@@ -1,8 +1,17 @@
-"""Networks from measurements to contrast: an input transform, then an image-to-image model."""
+"""Networks from measurements to contrast: a model on an input's images, or one with the physics."""
 
-from isp.models.inputs import BackPropagation, SourceImages
+from isp.models.inputs import BackPropagation, DominantCurrent, SourceImages
 from isp.models.network import Network
 from isp.models.residual import ResidualUNet
 from isp.models.unet import UNet
+from isp.models.unrolled import Unrolled
 
-__all__ = ["BackPropagation", "Network", "ResidualUNet", "SourceImages", "UNet"]
+__all__ = [
+    "BackPropagation",
+    "DominantCurrent",
+    "Network",
+    "ResidualUNet",
+    "SourceImages",
+    "UNet",
+    "Unrolled",
+]

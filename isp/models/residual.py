@@ -52,7 +52,7 @@ class ResidualUNet(nn.Module):
     """
 
     def __init__(
-        self, channels: int, stride: int, widths: Sequence[int] = (64, 128, 192), depth: int = 1
+        self, channels: int, stride: int, widths: Sequence[int] = (64, 96, 128, 160), depth: int = 1
     ) -> None:
         super().__init__()
         widths, depth = checked_widths(widths), checks.integer("depth", depth, 1, 16)

@@ -10,15 +10,19 @@ Array = Any  # a NumPy array or a tensor, whichever the user gave
 
 
 def as_complex(name: str, values: Array) -> Tensor:
-    """complex128 from double-precision input, complex64 from any other."""
+    """A tensor: complex128 from double-precision input, complex64 from any other."""
     if not isinstance(values, Tensor):
         try:
             array = np.asarray(values)
             values = torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
         except (TypeError, ValueError, RuntimeError) as error:
             raise ValueError(f"{name} must be an array of numbers, got {values!r:.80}") from error
+    return values.to(complex_type(values)).resolve_conj()
+
+
+def complex_type(values: Tensor) -> torch.dtype:
     double = values.dtype in (torch.float64, torch.complex128)
-    return values.to(torch.complex128 if double else torch.complex64).resolve_conj()
+    return torch.complex128 if double else torch.complex64
 
 
 def check_shape(name: str, values: Tensor, shape: tuple[int, ...]) -> None:
@@ -46,6 +50,11 @@ def abs2(values: Tensor) -> Tensor:
 def energy(values: Tensor, axes: int) -> Tensor:
     """The sum of |z|^2 over the last `axes` axes."""
     return torch.view_as_real(values.resolve_conj()).flatten(-axes - 1).square().sum(-1)
+
+
+def rms(values: Tensor) -> Tensor:
+    """Of real values, over the last axis."""
+    return values.square().mean(-1).sqrt()
 
 
 def divide(numerator: Tensor, denominator: Tensor) -> Tensor:

@@ -13,22 +13,24 @@ def backpropagated_current(ops: Operators, e_sca_mea: Tensor) -> Tensor:
 
 
 def backpropagate(ops: Operators, e_sca_mea: Tensor) -> Tensor:
-    """chi = sum_s J conj(E) / sum_s |E|^2, with E = E_inc + G_DOI J: (B, S, R) to (B, N, N)."""
+    """chi = sum_s J conj(E) / sum_s |E|^2, with E = E_inc + G_DOI J: (..., S, R) to (..., N, N)."""
     radiated = _tables(ops)[1]
     scale = abs(ops.geometry.amplitude)
     e_inc = ops.e_inc.flatten(1) / scale
     images = []
     step = max(1, CACHE_POINTS // e_inc.numel() // 2) if e_sca_mea.is_cpu else 256
-    for weights in _fitted(ops, e_sca_mea / scale).split(step):
+    for weights in _fitted(ops, e_sca_mea / scale).reshape(-1, *ops.mask.shape).split(step):
         j, field = weights @ ops.adjoint_rows, (weights @ radiated).add_(e_inc)
         images.append(divide(*contrast_fit(j, field, -2)))
-    return torch.cat(images).unflatten(1, ops.e_inc.shape[1:])
+    return torch.cat(images).view(e_sca_mea.shape[:-2] + ops.e_inc.shape[1:])
 
 
 def contrast_fit(j: Tensor, e_tot: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """sum J conj(E_tot) and sum |E_tot|^2 along `dim`. Their ratio best fits J = chi E_tot."""
     conjugate = e_tot.conj_physical()
-    return (j * conjugate).sum(dim), conjugate.mul_(e_tot).sum(dim).real
+    overlap = (j * conjugate).sum(dim)
+    power = conjugate * e_tot if overlap.requires_grad else conjugate.mul_(e_tot)
+    return overlap, power.sum(dim).real
 
 
 def _fitted(ops: Operators, e_sca_mea: Tensor) -> Tensor:

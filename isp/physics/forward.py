@@ -7,17 +7,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from isp import checks
+from isp import checks, devices
 from isp.physics.arrays import Array, as_complex, check_finite, check_shape, divide, like
+from isp.physics.equation import SOLVERS, ConvergenceError, InducedCurrent, equations
 from isp.physics.geometry import MAX_PIXELS, Geometry
 from isp.physics.operators import Operators, operators
-from isp.physics.state import (
-    SOLVERS,
-    ConvergenceError,
-    InducedCurrent,
-    StateEquation,
-    batches,
-)
 
 TARGET_ERROR = 0.03
 SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
@@ -86,12 +80,13 @@ class Fields:
         """E_tot = E_inc + G_DOI J, (..., S, N, N)."""
         return self._volume(_Scene.e_tot)
 
+    @devices.memory_errors("simulate fewer scenes at once")
     def _volume(self, field: Callable[[_Scene], Tensor]) -> Array:
         first = self._scenes[0]
         pixels = first.ops.geometry.pixels // first.split
         shape = (len(self._scenes), len(first.currents), pixels, pixels)
         size = torch.Size(shape).numel() * first.currents.itemsize
-        checks.fits_memory(f"a volume field of {len(self._scenes):,} scenes", size)
+        devices.fits(f"a volume field of {len(self._scenes):,} scenes", size, first.ops.device)
         volume = first.currents.new_empty(shape)
         for index, scene in enumerate(self._scenes):
             volume[index] = merge_cells(field(scene), scene.split)
@@ -101,6 +96,8 @@ class Fields:
         return like(values.reshape(self._shape + values.shape[1:]), self._given)
 
 
+@devices.memory_errors("simulate fewer scenes at once, or split the cells less")
+@devices.full_precision()
 def simulate(
     geometry: Geometry,
     chi: Array,
@@ -161,14 +158,12 @@ def _solve(
     scenes: list[_Scene] = []
     for chunk in chi.split(max(1, SCENES_AT_ONCE // fine.pixels**2)):
         maps = split_cells(chunk, split)
-        values = maps.detach()
-        values = values * (values.abs() > torch.finfo(chi.dtype).tiny ** 0.5)  # 1/chi is finite
         solved = {}
-        for batch in batches(ops, values, solver):
-            equation = StateEquation(ops, values[batch], solver, tolerance)
-            currents = InducedCurrent.apply(maps[batch], equation)
-            for index, j, measured in zip(batch, currents, ops.g_mea(currents), strict=True):
-                cells = slice(None) if j.requires_grad else values[index].flatten().nonzero()[:, 0]
+        for batch, equation in equations(ops, maps, solver, tolerance):
+            currents = InducedCurrent.apply(maps[batch], equation, ops.e_inc)
+            each = zip(batch, equation.chi, currents, ops.g_mea(currents), strict=True)
+            for index, values, j, measured in each:
+                cells = slice(None) if j.requires_grad else values.flatten().nonzero()[:, 0]
                 solved[index] = _Scene(ops, split, measured, cells, j.flatten(1)[:, cells])
         scenes += [solved[index] for index in range(len(chunk))]
     return scenes

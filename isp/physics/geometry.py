@@ -14,6 +14,7 @@ from isp import checks
 SPEED_OF_LIGHT = 299_792_458.0
 KERNELS = ("corrected", "richmond")
 MAX_PIXELS = 2048
+SAME_PLACE = 1e-5  # of the domain's side: above the rounding of positions in single precision
 
 
 def ring(count: int, radius: float, start: float = 0.0, span: float = 360.0) -> NDArray:
@@ -151,6 +152,17 @@ class Geometry:
         assert self.plane_waves is not None
         angles = np.deg2rad(self.plane_waves)
         return np.stack([np.cos(angles), np.sin(angles)], axis=1)
+
+    @cached_property
+    def transceivers(self) -> tuple[NDArray, NDArray]:
+        """The antennas that both send and receive: their indices as sources, and as receivers.
+
+        Between any two of them, reciprocity makes E_sca_mea symmetric.
+        """
+        sources = np.empty((0, 2)) if self.sources is None else self.sources
+        distance = np.linalg.norm(sources[:, None] - self.receivers, axis=-1)
+        as_source, as_receiver = np.nonzero(distance < SAME_PLACE * self.size)
+        return as_source, as_receiver
 
     @property
     def data_shape(self) -> tuple[int, ...]:

@@ -5,10 +5,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from isp import devices
 from isp.physics.operators import Convolution, Operators
 
 BASIS_BYTES = 3e9  # limits on one cycle's Krylov basis
 BASIS_VECTORS = 4096
+FIRST_BLOCKS = 8  # that the basis starts with: enough for a weak scatterer
 SINGLE_PASS_STEPS = 8  # before lost orthogonality builds up, one Gram-Schmidt pass may do
 
 
@@ -42,35 +44,66 @@ class KrylovSolver:
         return self.green(box).flatten(1).gather(1, cells).mul_(self.root)
 
 
+class _Basis:
+    """Orthonormal rows, at most `capacity`, in pieces that double in size so that none is moved."""
+
+    def __init__(self, block: Tensor, capacity: int) -> None:
+        self.capacity, self.size = capacity, 0
+        self.pieces: list[Tensor] = []  # the filled part of each
+        self.room = block[:0]
+        self.append(block)
+
+    def append(self, block: Tensor) -> None:
+        if not self.pieces or len(self.pieces[-1]) == len(self.room):
+            rows = min(max(self.size, FIRST_BLOCKS * len(block)), self.capacity - self.size)
+            self.room = block.new_empty(rows, block.shape[1])
+            self.pieces.append(self.room[:0])
+        filled = len(self.pieces[-1])
+        self.room[filled : filled + len(block)] = block
+        self.pieces[-1] = self.room[: filled + len(block)]
+        self.size += len(block)
+
+    def overlap(self, block: Tensor) -> Tensor:
+        """block V^H."""
+        return torch.cat([block @ piece.mH for piece in self.pieces], dim=1)
+
+    def add_to(self, block: Tensor, weights: Tensor) -> Tensor:
+        """block + weights V, in place."""
+        parts = weights.split([len(piece) for piece in self.pieces], dim=1)
+        for part, piece in zip(parts, self.pieces, strict=True):
+            block.addmm_(part, piece)
+        return block
+
+
 def block_gmres(apply: Callable[[Tensor], Tensor], rhs: Tensor, tolerance: float) -> Tensor:
     """One cycle of block GMRES for y - K y = rhs, with vectors as rows (S, n).
 
-    It ends at a relative residual of `tolerance`, or when the basis is full.
+    It ends at a relative residual of `tolerance`, or when the basis is full. See Saad,
+    Iterative Methods for Sparse Linear Systems (2003), section 6.12.
     """
     length, target = rhs.shape[1], tolerance * rhs.norm()
     block, weights = _orthonormal(rhs, drop=tolerance / 10)
     width = len(block)
-    capacity = min(length, BASIS_VECTORS, int(BASIS_BYTES / rhs[0].nbytes))
+    room = min(BASIS_BYTES, devices.memory(rhs.device) / 3)
+    capacity = min(length, BASIS_VECTORS, int(room / rhs[0].nbytes))
     capacity = max(capacity // width, 1) * width
-    basis = rhs.new_empty(capacity + width, length)  # untouched pages cost no memory
-    basis[:width] = block
+    basis = _Basis(block, capacity)
     # The block Hessenberg matrix of I - K is kept as rotation^H triangle.
     rotation = torch.eye(width, dtype=rhs.dtype, device=rhs.device)
     triangle = rhs.new_zeros(0, 0)
     for size in range(width, capacity + 1, width):
-        known, last = basis[:size], slice(size - width, size)
-        block = apply(basis[last])
+        last = slice(size - width, size)
+        block = apply(block)
         column = rhs.new_zeros(size, width)
         below = torch.eye(width, dtype=rhs.dtype, device=rhs.device)
         for _ in range(2):  # normalising a nearly dependent block undoes its orthogonality
-            overlap = block @ known.mH
+            overlap = basis.overlap(block)
             column -= overlap.T @ below
-            block, factor = _orthonormal(block.addmm_(overlap, known, alpha=-1))
+            block, factor = _orthonormal(basis.add_to(block, -overlap))
             below = factor @ below
             lost = torch.finfo(rhs.dtype).eps * overlap.norm() / torch.linalg.svdvals(factor)[-1]
             if size <= SINGLE_PASS_STEPS * width and lost < 10 * tolerance:
                 break
-        basis[size : size + width] = block
         column[last].diagonal().add_(1)
 
         column = rotation @ column
@@ -80,10 +113,11 @@ def block_gmres(apply: Callable[[Tensor], Tensor], rhs: Tensor, tolerance: float
         rotation = torch.nn.functional.pad(rotation, (0, width, 0, width))
         rotation[size:, size:].fill_diagonal_(1)
         rotation[size - width :] = turn.mH @ rotation[size - width :]
-        if (rotation[size:, :width] @ weights).norm() <= target:
+        if size == capacity or (rotation[size:, :width] @ weights).norm() <= target:
             break
+        basis.append(block)
     y = torch.linalg.solve_triangular(triangle, rotation[:size, :width] @ weights, upper=True)
-    return y.T @ known
+    return basis.add_to(rhs.new_zeros(rhs.shape), y.T)
 
 
 def _orthonormal(rows: Tensor, drop: float = 0.0) -> tuple[Tensor, Tensor]:

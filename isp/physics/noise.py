@@ -1,5 +1,6 @@
 """Measurement noise: adding it, and estimating it from the data alone."""
 
+import secrets
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,44 +17,52 @@ MIN_REDUNDANCY = 30  # independent noise samples that make an estimate
 
 def seed_of(*parts: int) -> int:
     """One seed from several, such as (seed, epoch, sample)."""
-    return int(np.random.SeedSequence([len(parts), *parts]).generate_state(1, np.uint64)[0] >> 1)
+    return int(np.random.SeedSequence([len(parts), *parts]).generate_state(1, np.uint64)[0]) >> 1
 
 
-def noisy(fields: Tensor, snr: Tensor, seeds: Sequence[int], mask: Tensor | None = None) -> Tensor:
+def noisy(
+    fields: Tensor, axes: int, snr: Tensor, seeds: Sequence[int], mask: Tensor | None = None
+) -> Tensor:
     """Fields (B, ...) plus circular Gaussian noise of power mean |field|^2 10^(-snr/10).
 
-    Each scene has its own mean, `snr` (B,) in dB and seed. Both the mean and the noise cover
-    only the entries in `mask`.
+    The mean is over the last `axes` axes, so each scene and frequency has its own. Each scene has
+    its `snr` (B,) in dB and its seed. The mean and the noise cover only the entries in `mask`.
     """
-    generator, noise = torch.Generator(fields.device), fields.new_empty(fields.shape)
+    source = fields.device if fields.is_cuda else torch.device("cpu")
+    generator = torch.Generator(source)
+    noise = torch.empty(fields.shape, dtype=fields.dtype, device=source)
     for scene, seed in zip(noise, seeds, strict=True):
         scene.normal_(generator=generator.manual_seed(seed))
+    noise = noise.to(fields.device)
     if mask is None:
-        power = energy(fields, fields.ndim - 1) / fields[0].numel()
+        power = energy(fields, axes) / fields.shape[-axes:].numel()
     else:
-        fields, mask = torch.where(mask, fields, 0), mask.expand(fields.shape)
-        power = energy(fields.to(torch.complex128), fields.ndim - 1) / mask.flatten(1).sum(1)
+        fields = torch.where(mask, fields, 0)
+        power = energy(fields.to(torch.complex128), axes) / mask.flatten(-axes).sum(-1)
         noise *= mask
-    level = (power.sqrt() * 10 ** (-snr / 20)).to(fields.real.dtype)
-    return noise.mul_(level.view(-1, *[1] * (fields.ndim - 1))).add_(fields)
+    ratio = (10 ** (-snr.to(fields.device) / 20)).view(-1, *[1] * (power.ndim - 1))
+    level = (power.sqrt() * ratio).to(fields.real.dtype)
+    return noise.mul_(level.view(*level.shape, *[1] * axes)).add_(fields)
 
 
 def add_noise(
-    geometry: Geometry, e_sca_mea: Array, snr: float | None, seed: int = 0, first: int = 0
+    geometry: Geometry, e_sca_mea: Array, snr: float | None, seed: int | None = None, first: int = 0
 ) -> Array:
-    """Measurements (..., S, R) with noise at `snr` dB, set by each scene's own power.
+    """Measurements (..., [F,] S, R) with noise at `snr` dB of each scene's power at each frequency.
 
-    Scene n's noise depends only on (seed, first + n). Each frequency counts as a scene.
+    Without a `seed`, each call draws fresh noise. With one, scene n's noise depends only on
+    (seed, first + n), on any device.
     """
-    snr, seed = checks.snr("snr", snr), checks.integer("seed", seed, 0)
+    snr = checks.snr("snr", snr)
+    seed = secrets.randbits(63) if seed is None else checks.integer("seed", seed, 0)
     clean = as_complex("e_sca_mea", e_sca_mea)
     check_shape("e_sca_mea", clean, geometry.data_shape)
     if snr is None:
         return like(clean, e_sca_mea)
     mask = torch.tensor(geometry.mask).expand(clean.shape).reshape(-1, *clean.shape[-2:])
     check_finite("e_sca_mea", torch.where(mask.view(clean.shape), clean.cpu(), 0))
-    seeds = [seed_of(seed, first + index) for index in range(len(mask))]
-    result = noisy(clean.cpu().reshape(mask.shape), torch.tensor(snr), seeds, mask)
+    seeds = [seed_of(seed, first * len(geometry.wavelengths) + n) for n in range(len(mask))]
+    result = noisy(clean.cpu().reshape(mask.shape), 2, torch.tensor(snr), seeds, mask)
     return like(result.reshape(clean.shape).to(clean.device), e_sca_mea)
 
 
@@ -75,17 +84,13 @@ def noise_level(ops: Operators, e_sca_mea: Tensor, snr: float | None = None) -> 
     return divide(power / samples * ops.mask.sum(), energy(data, 2)).sqrt().float()
 
 
-def beyond_noise(misfit: float, noise: float) -> float:
-    """The part of a relative misfit that the noise does not explain."""
-    return max(misfit**2 - noise**2, 0) ** 0.5
+def beyond_noise(misfit: Tensor, noise: Tensor) -> Tensor:
+    """The part of a relative misfit that the noise does not explain; all, if that is NaN."""
+    return (misfit**2 - noise.nan_to_num() ** 2).clamp(min=0).sqrt()
 
 
 def _nonreciprocal(ops: Operators, data: Tensor) -> tuple[Tensor, float]:
-    geometry = ops.geometry
-    if geometry.sources is None:
-        return data.real.new_zeros(len(data)), 0
-    distance = np.linalg.norm(geometry.sources[:, None] - geometry.receivers, axis=-1)
-    sources, receivers = np.nonzero(distance < 1e-5 * geometry.size)
+    sources, receivers = ops.geometry.transceivers
     mask = ops.mask[sources][:, receivers]
     both = (mask & mask.T).triu(1)
     shared = data[:, sources][:, :, receivers]

@@ -1,8 +1,8 @@
-"""The incident field and the two Green's operators, at one frequency."""
+"""E_inc and the two Green's operators on the grid, at one frequency."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -13,20 +13,15 @@ from scipy import special
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from isp import checks
+from isp import devices
+from isp.physics.arrays import complex_type
 from isp.physics.geometry import Geometry
+from isp.physics.incident import hankel0, incident_field
 
 TRAPEZOID_CORRECTION = 1.3105329259115095  # of the square lattice's logarithmic singularity
 CACHE_POINTS = 2**20  # padded cells that one FFT call takes on a CPU
 KEPT_BYTES = 400e6
 T = TypeVar("T")
-
-
-def hankel0(k: complex, distance: NDArray) -> NDArray:
-    """H0(k r), of the first kind. For real k, J0 + i Y0 is ten times faster."""
-    if k.imag == 0:
-        return special.j0(k.real * distance) + 1j * special.y0(k.real * distance)
-    return special.hankel1(0, k * distance)
 
 
 def quadrature(geometry: Geometry) -> tuple[complex, complex]:
@@ -97,28 +92,33 @@ class Operators:
     """E_inc, G_DOI and G_mea of a single-frequency geometry. Get one from `operators`."""
 
     def __init__(self, geometry: Geometry, dtype: torch.dtype, device: torch.device) -> None:
-        if geometry.multifrequency:
-            raise ValueError(f"this needs a single frequency, got {len(geometry.wavelengths)}")
         sources, receivers = geometry.data_shape
-        checks.fits_memory(
+        devices.fits(
             f"a grid of {geometry.pixels} x {geometry.pixels} cells with {sources} sources "
             f"and {receivers} receivers",
             (8 * sources + receivers) * geometry.pixels**2 * dtype.itemsize,
+            device,
         )
         self.geometry, self.dtype, self.device = geometry, dtype, device
         self.tables: dict[Hashable, Any] = {}  # see `derived`
         self.mask = torch.tensor(geometry.mask, device=device)
         self.kernel = self._tensor(green_kernel(geometry))
         self._convolution = Convolution(self.kernel, geometry.pixels, geometry.pixels)
+        x, y, k = geometry.axis, geometry.axis[:, None], geometry.wavenumber
+        self.e_inc = self._images(incident_field(geometry, n, x, y) for n in range(sources))
         # G_mea (R, N, N): row r gives receiver r's field from the currents.
-        self.receiver_rows = self._waves(geometry.receivers, quadrature(geometry)[0])
-        # E_inc (S, N, N).
-        if geometry.sources is None:
-            x, y = np.meshgrid(geometry.axis, geometry.axis)
-            path = np.tensordot(geometry.directions, np.stack([x, y]), 1)
-            self.e_inc = self._tensor(geometry.amplitude * np.exp(1j * geometry.wavenumber * path))
-        else:
-            self.e_inc = self._waves(geometry.sources, 0.25j * geometry.amplitude)
+        c = quadrature(geometry)[0]
+        self.receiver_rows = self._images(
+            c * hankel0(k, np.hypot(x - at_x, y - at_y)) for at_x, at_y in geometry.receivers
+        )
+        # G_mea / E_inc, if the receivers are the sources in the same order.
+        in_order = sources == receivers and all(
+            np.array_equal(indices, range(sources)) for indices in geometry.transceivers
+        )
+        self.reciprocal_factor = complex(c / (0.25j * geometry.amplitude)) if in_order else None
+
+    def suits(self, like: Tensor) -> bool:
+        return (self.dtype, self.e_inc.device) == (complex_type(like), like.device)
 
     def g_doi(self, j: Tensor) -> Tensor:
         """G_DOI J: (..., N, N) to (..., N, N)."""
@@ -135,11 +135,13 @@ class Operators:
         return ((e_sca_mea * self.mask) @ self.adjoint_rows).unflatten(-1, self.e_inc.shape[1:])
 
     @cached_property
+    @torch.inference_mode(False)
     def adjoint_rows(self) -> Tensor:
         """conj(G_mea), (R, N * N)."""
         return self.receiver_rows.flatten(1).conj_physical()
 
     @cached_property
+    @torch.inference_mode(False)
     def receiver_modes(self) -> tuple[Tensor, Tensor]:
         """G_mea = P Q to single precision: P (R, K) has orthonormal columns, Q is (K, N, N).
 
@@ -152,11 +154,8 @@ class Operators:
         modes = (basis.mH @ rows).unflatten(1, self.e_inc.shape[1:])
         return basis.to(self.dtype), modes.to(self.dtype)
 
-    def _waves(self, antennas: NDArray, factor: complex) -> Tensor:
-        """factor H0(k |x - antenna|) on the grid, (count, N, N)."""
-        axis, k = self.geometry.axis, self.geometry.wavenumber
-        distances = (np.hypot(axis - x, axis[:, None] - y) for x, y in antennas)
-        return torch.stack([self._tensor(factor * hankel0(k, r)) for r in distances])
+    def _images(self, images: Iterable[NDArray]) -> Tensor:
+        return torch.stack([self._tensor(image) for image in images])
 
     def _tensor(self, values: NDArray) -> Tensor:
         return torch.from_numpy(values).to(self.device, self.dtype)
@@ -166,12 +165,12 @@ _recent: dict[tuple[Geometry, torch.dtype, torch.device], Operators] = {}
 
 
 def operators(geometry: Geometry, like: Tensor | None = None) -> Operators:
-    """The geometry's operators in the precision and on the device of the complex tensor `like`.
+    """The geometry's operators in the precision and on the device of the tensor `like`.
 
     The latest are kept, up to `KEPT_BYTES`. Default: complex64 on the CPU.
     """
     like = torch.empty(0, dtype=torch.complex64, device="cpu") if like is None else like
-    key = (geometry, like.dtype, like.device)
+    key = (geometry, complex_type(like), like.device)
     if (ops := _recent.pop(key, None)) is None:
         with torch.inference_mode(False):  # kept tensors must stay usable under autograd
             ops = Operators(*key)
@@ -184,7 +183,7 @@ def operators(geometry: Geometry, like: Tensor | None = None) -> Operators:
 def derived(function: Callable[..., T]) -> Callable[..., T]:
     """Keep `function(ops, *arguments)` for as long as `ops` itself."""
 
-    @wraps(function)
+    @wraps(function, updated=())
     def kept(ops: Operators, *arguments: Hashable) -> T:
         if (function, arguments) not in ops.tables:
             with torch.inference_mode(False):

@@ -1,4 +1,4 @@
-"""Weights & Biases: one run a job, under `logger=wandb`."""
+"""Sends a job's curves and scores to a Lightning logger, or to Weights & Biases."""
 
 import math
 import os
@@ -10,55 +10,71 @@ from typing import Any
 import pandas as pd
 
 from isp import checks
-from isp.metrics import METRICS
 
-# What each family of keys is plotted against.
-AXES = {"train": "epoch", "val": "epoch", "test": "test/snr", "bp": "test/snr"}
+STATISTICS = ("mean", "median", "std")
+Summaries = list[dict[str, Any]]  # the rows of metrics.json
 
 
 class Tracker:
-    """Sends a job's results to a W&B run, if there is one."""
+    """With no `logger`, nothing is sent."""
 
-    def __init__(self, run: Any = None) -> None:
-        self.run = run
-
-    def log(self, values: dict[str, Any]) -> None:
-        if self.run:
-            self.run.log(values)
+    def __init__(self, logger: Any = None) -> None:
+        self.logger = logger
 
     def results(
-        self, solver: str, summaries: list[dict[str, Any]], scenes: pd.DataFrame, picture: Path
+        self, main: str | None, summaries: Summaries, scenes: pd.DataFrame, picture: Path
     ) -> None:
-        """Log a step for each test SNR, which draws a curve against "test/snr".
+        """The `main` solver's keys are like "test_5dB/mse_mean", and others' start with a name."""
+        if self.logger:
+            self.logger.log_metrics(_by_snr(_steps(main, summaries)), 0)
 
-        A run's summary has one value a key. So "test/..." keeps the first SNR listed, and each SNR
-        also gets keys of its own, such as "test_5dB/mse_mean".
+
+class WandbTracker(Tracker):
+    def results(
+        self, main: str | None, summaries: Summaries, scenes: pd.DataFrame, picture: Path
+    ) -> None:
+        """Also a step for each test SNR, which draws a curve against "test/snr".
+
+        A run's summary has one value a key, so its "test/..." is that of the first SNR listed.
         """
-        if not self.run:
-            return
         import wandb
 
-        steps: dict[float | None, dict[str, Any]] = {}
-        for row in summaries:
-            step = steps.setdefault(row["test_snr"], {"test/snr": row["test_snr"]})
-            step |= {
-                f"{prefix}/{metric}_{statistic}": row[metric][statistic]
-                for prefix, name in (("test", solver), ("bp", "bp"))
-                for metric in METRICS
-                for statistic in ("mean", "median", "std")
-                if row["solver"] == name
-            }
+        run, steps = self.logger.experiment, _steps(main, summaries)
+        first = next(iter(steps))
+        for prefix in {"test", *(key.rpartition("/")[0] for key in steps[first])}:
+            run.define_metric(f"{prefix}/*", step_metric="test/snr")
         for snr in sorted(steps, key=lambda snr: math.inf if snr is None else snr):
-            self.run.log(steps[snr])
-        table = wandb.Table(dataframe=scenes.head(wandb.Table.MAX_ARTIFACT_ROWS))
-        self.run.log({"test/scenes": table, "test/examples": wandb.Image(str(picture))})
-        by_snr = {
-            key.replace("/", f"_{_decibels(snr)}/"): value
-            for snr, step in steps.items()
-            for key, value in step.items()
-            if key != "test/snr"
-        }
-        self.run.summary.update(next(iter(steps.values())) | by_snr)
+            run.log({"test/snr": snr} | steps[snr])
+        rows = wandb.Table.MAX_ROWS if run.offline else wandb.Table.MAX_ARTIFACT_ROWS
+        table = wandb.Table(dataframe=scenes.head(rows))
+        if run.offline:  # or it becomes an artifact, staged outside the run under an absolute path
+            table.bind_to_run(run, "test/scenes", run.step)
+        run.log({"test/scenes": table, "test/examples": wandb.Image(str(picture))})
+        run.summary.update({"test/snr": first} | steps[first] | _by_snr(steps))
+
+
+def _steps(main: str | None, summaries: Summaries) -> dict[float | None, dict[str, float]]:
+    """For each test SNR, keys such as "test/mse_mean" and "bp/mse_mean"."""
+    steps: dict[float | None, dict[str, float]] = {}
+    for row in summaries:
+        solver = row["solver"]
+        prefixes = {"test" if solver == main else solver.replace("/", "|"), *{solver} & {"bp"}}
+        steps.setdefault(row["test_snr"], {}).update(
+            (f"{prefix}/{measure}_{statistic}", scores[statistic])
+            for prefix in prefixes
+            for measure, scores in row.items()
+            if isinstance(scores, dict)
+            for statistic in STATISTICS
+        )
+    return steps
+
+
+def _by_snr(steps: dict[float | None, dict[str, float]]) -> dict[str, float]:
+    return {
+        key.replace("/", f"_{_decibels(snr)}/"): value
+        for snr, step in steps.items()
+        for key, value in step.items()
+    }
 
 
 def grouping(fields: dict[str, Any]) -> dict[str, str]:
@@ -80,19 +96,19 @@ def _decibels(snr: Any) -> str:
 
 
 @contextmanager
-def tracking(config: dict[str, Any], folder: Path, fields: dict[str, Any]) -> Iterator[Tracker]:
-    """A tracker for the job whose files go to `folder`. `config["logger"]` says what kind.
+def wandb_tracker(
+    config: dict[str, Any], folder: Path, fields: dict[str, Any]
+) -> Iterator[Tracker]:
+    """One W&B run for the job whose files go to `folder`.
 
     `fields`, such as the loss and the SNRs, go under "by" in the run's config, to group runs by.
     So does anything under `logger.by`.
     """
     logger = config["logger"]
-    if not logger["wandb"]:
-        yield Tracker()
-        return
     mode = checks.choice("logger.mode", logger["mode"], ("offline", "online", "disabled"))
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read at import
     import wandb
+    from pytorch_lightning.loggers import WandbLogger
 
     # The system monitor would also probe for cloud metadata.
     monitors = ("x_disable_stats", "x_disable_meta", "x_disable_machine_info")
@@ -113,9 +129,9 @@ def tracking(config: dict[str, Any], folder: Path, fields: dict[str, Any]) -> It
         raise ValueError(f"W&B did not start: {error} Or use logger.mode=offline") from error
     exit_code = 1
     try:
-        for prefix, x in AXES.items():
-            run.define_metric(f"{prefix}/*", step_metric=x)
-        yield Tracker(run)
+        for prefix in ("train", "val"):
+            run.define_metric(f"{prefix}/*", step_metric="epoch")
+        yield WandbTracker(WandbLogger(experiment=run))
         exit_code = 0
     finally:
         run.finish(exit_code)  # or a sweep's next job would join this run

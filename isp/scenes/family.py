@@ -30,6 +30,13 @@ def draw(family: Family, geometry: Geometry, split: str, index: int, seed: int =
     return (ratio - 1).astype(np.complex64)
 
 
+def split_indices(total: int) -> dict[str, NDArray]:
+    """A fixed shuffle of a user's `total` scenes, split 80/10/10."""
+    order, held = np.random.default_rng(0).permutation(total), max(1, round(total / 10))
+    test, val, train = np.split(order, [held, 2 * held] if total > 2 else [1, 1])
+    return {"train": train, "val": val, "test": test}
+
+
 @dataclass
 class Materials:
     """A family whose parts each take a random permittivity, relative to the background's.
@@ -39,8 +46,8 @@ class Materials:
         loss: range of the imaginary part.
     """
 
-    eps_r: Sequence[float] = (1.0, 5.0)
-    loss: Sequence[float] | float = 0.0
+    eps_r: Sequence[float] = (1, 5)
+    loss: Sequence[float] | float = 0
 
     def __post_init__(self) -> None:
         self._real = checks.interval("eps_r", self.eps_r, 0)

@@ -81,8 +81,8 @@ class Disks(_Scattered):
     """Disks. With chance `rings` one is hollow; with chance `cores` it holds another, smaller."""
 
     radius: Sequence[float] = (0.05, 0.25)
-    rings: float = 0.0
-    cores: float = 0.0
+    rings: float = 0
+    cores: float = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -147,9 +147,9 @@ class Austria:
             (b) the annulus and (c) the left disk, the other parts staying as given.
     """
 
-    left: complex = 2.0
-    right: complex = 2.0
-    annulus: complex = 2.0
+    left: complex = 2
+    right: complex = 2
+    annulus: complex = 2
     vary: bool = False
 
     VALUES = (1.1, 1.2, 2.0, 3.0, 5.0)

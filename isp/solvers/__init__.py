@@ -1,4 +1,4 @@
-"""Solvers: measurements to contrast. Each is a callable with the signature of `Solver`."""
+"""Solvers: measurements to contrast. Each is a frozen dataclass that is a `Solver`."""
 
 from isp.solvers.auto import Auto
 from isp.solvers.base import Solution, Solver

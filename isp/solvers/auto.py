@@ -7,12 +7,13 @@ from pathlib import Path
 from torch import Tensor
 
 from isp.physics.geometry import Geometry
+from isp.physics.physics import Physics
 from isp.solvers.base import Solution, Solver
 from isp.solvers.gauss_newton import GaussNewton
 from isp.solvers.hybrid import Hybrid
 
 
-@dataclass
+@dataclass(frozen=True)
 class Auto:
     """The hybrid, given a checkpoint or the paper's geometry; otherwise Gauss-Newton."""
 
@@ -25,5 +26,6 @@ class Auto:
             return GaussNewton()
         return Hybrid(self.checkpoint, self.trust)
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        return self.choose(geometry)(geometry, e_sca_mea, snr)
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        physics = Physics(physics, e_sca_mea)
+        return self.choose(physics.geometry)(physics, e_sca_mea, snr)

@@ -1,64 +1,78 @@
-"""The one signature of a solver, and what the solvers share."""
+"""The one signature of a solver, the problem that it is given, and its answer."""
 
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from isp.physics.arrays import divide, energy
-from isp.physics.forward import simulate
-from isp.physics.geometry import Geometry
-from isp.physics.operators import Operators, operators
+from isp.physics.arrays import rms
+from isp.physics.noise import beyond_noise, noise_level
+from isp.physics.physics import Physics
+
+SOLVE_TOLERANCE = 2e-3  # of a solver's forward solves, well below any measurement's noise
 
 
 @dataclass
 class Solution:
-    chi: Tensor  # (B, N, N)
-    converged: Tensor | None = None  # (B,); None for a method that does not iterate
-    history: list[list[float]] | None = None  # each scene's relative data misfit, by iteration
-    misfit: Tensor | None = None  # (B, F), of the full forward model, if the solver has it
-    doubts: list[list[str]] | None = None  # the solver's own reasons to distrust each scene
+    """A solver's answer, with whatever evidence it has for `isp.solvers.trust`.
+
+    Attributes:
+        chi: (B, N, N).
+        converged: (B,); None for a method that does not iterate.
+        history: each scene's relative data misfit, by iteration.
+        misfit: (B, F), of the full forward model.
+        conjugate_misfit: (B,), the best found for the lowest frequency's data under the other time
+            convention; NaN if that was not tried.
+        guessed: whether the answer is a network's guess wherever the data do not confirm it.
+    """
+
+    chi: Tensor
+    converged: Tensor | None = None
+    history: list[list[float]] | None = None
+    misfit: Tensor | None = None
+    conjugate_misfit: Tensor | None = None
+    guessed: bool = False
 
 
 class Solver(Protocol):
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        """Recover chi from complex64 measurements (B, *geometry.data_shape).
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None, /) -> Solution:
+        """Recover chi from complex64 measurements (B, [F,] S, R).
 
         `snr`, in dB, is None unless the user gave it.
         """
 
 
-def by_frequency(geometry: Geometry, e_sca_mea: Tensor) -> list[tuple[Operators, Tensor]]:
-    """Operators and measurements (B, S, R) at each frequency, lowest first."""
-    data = e_sca_mea.unbind(1) if geometry.multifrequency else [e_sca_mea]
-    pairs = [(operators(g, d), d) for g, d in zip(geometry.per_frequency, data, strict=True)]
-    return sorted(pairs, key=lambda pair: pair[0].geometry.frequencies)
+@dataclass(frozen=True)
+class Problem:
+    """Measurements (..., [F,] S, R) with their physics, and ||noise|| / ||data||, (..., F).
 
+    The noise is NaN where it was not given and cannot be estimated.
+    """
 
-def relative_misfit(predicted: Tensor, e_sca_mea: Tensor) -> Tensor:
-    """||predicted - E_sca_mea|| / ||E_sca_mea|| at each frequency, (B, F)."""
-    data = e_sca_mea.to(torch.complex128)
-    squares = divide(energy(predicted - data, 2), energy(data, 2))
-    return squares.reshape(len(data), -1).sqrt().float()
+    physics: Physics
+    data: Tensor
+    noise: Tensor
 
+    @classmethod
+    def of(cls, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Self:
+        physics = Physics(physics, e_sca_mea)
+        levels = [noise_level(ops, data, snr) for ops, data in physics.ops.zip(e_sca_mea)]
+        return cls(physics, e_sca_mea, torch.stack(levels, dim=-1))
 
-def rms(values: Tensor) -> Tensor:
-    """Over the last axis."""
-    return values.square().mean(-1).sqrt()
+    def scenes(self) -> Iterator[Self]:
+        for data, noise in zip(self.data, self.noise, strict=True):
+            yield replace(self, data=data, noise=noise)
 
+    def lowest(self, count: int) -> "Problem":
+        """The problem at its `count` lowest frequencies."""
+        if count == len(self.physics.ops):
+            return self
+        kept = np.argsort(self.physics.geometry.frequencies)[:count].tolist()
+        return Problem(self.physics.at(kept), self.data[..., kept, :, :], self.noise[..., kept])
 
-def data_misfit(geometry: Geometry, chi: Tensor, e_sca_mea: Tensor) -> Tensor:
-    """The relative misfit of maps chi (B, N, N), simulated on the grid as given."""
-    misfits = []
-    for ops, data in by_frequency(geometry, e_sca_mea):
-        predicted = [simulate(ops.geometry, c, 1, tolerance=1e-3).e_sca_mea for c in chi.split(32)]
-        misfits.append(relative_misfit(torch.cat(predicted), data))
-    return torch.cat(misfits, dim=1)
-
-
-def physical(chi: Tensor, background: complex) -> Tensor:
-    """The nearest contrast with Re eps_r >= 1 and Im eps_r >= 0."""
-    excess = chi * background  # eps_r - eps_background
-    real = excess.real.clamp(min=min(1 - background.real, 0))
-    return torch.complex(real, excess.imag.clamp(min=-background.imag)) / background
+    def unexplained(self, misfit: Tensor) -> float:
+        """The part of one scene's misfits (F,), as their RMS, that is not noise."""
+        return float(beyond_noise(rms(misfit), rms(self.noise.nan_to_num())))

@@ -1,23 +1,22 @@
-"""The Born iterative method, equations 5-9."""
+"""The Born iterative method, equations 5-9.
 
-from contextlib import suppress
+Y. M. Wang and W. C. Chew, International J. Imaging Systems and Technology 1, 100 (1989).
+"""
+
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from isp import checks
-from isp.physics.arrays import divide
-from isp.physics.geometry import Geometry
-from isp.physics.noise import noise_level
-from isp.physics.operators import Operators
-from isp.physics.state import ConvergenceError, StateEquation, batches
-from isp.solvers.base import Solution, by_frequency, relative_misfit, rms
-from isp.solvers.jacobian import TOLERANCE
+from isp.physics.arrays import divide, rms
+from isp.physics.physics import Physics
+from isp.solvers.base import SOLVE_TOLERANCE, Problem, Solution
 from isp.solvers.linear import DataEquation
+from isp.solvers.optimisers import fista
 
 
-@dataclass
+@dataclass(frozen=True)
 class BIM:
     """Alternates chi = argmin 1/2 ||E_sca_mea - G chi||^2 + beta ||chi||_1 (6) with E_tot (5).
 
@@ -48,27 +47,22 @@ class BIM:
         checks.flag("accelerate", self.accelerate)
         checks.number("tolerance", self.tolerance, 0, 1)
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        problems, count = by_frequency(geometry, e_sca_mea), len(e_sca_mea)
-        fields = [ops.e_inc for ops, _ in problems]
-        best = e_sca_mea.new_zeros(count, geometry.pixels, geometry.pixels)
-        least = e_sca_mea.real.new_full((count,), torch.inf)
-        misfits = least.new_ones(count, len(problems))
-        noise = rms(torch.stack([noise_level(*p, snr).nan_to_num() for p in problems], dim=1))
-        share = (self.sparsity + self.noise_sparsity * noise)[:, None]
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        problem, count = Problem.of(physics, e_sca_mea, snr), len(e_sca_mea)
+        physics, noise = problem.physics, problem.noise.nan_to_num()
+        share = (self.sparsity + self.noise_sparsity * rms(noise))[:, None, None]
+        best = e_sca_mea.new_zeros(count, physics.geometry.pixels, physics.geometry.pixels)
+        least, misfits = noise.new_full((count,), torch.inf), torch.ones_like(noise)
         converged = torch.zeros_like(least, dtype=torch.bool)
         history: list[list[float]] = [[] for _ in range(count)]
-        active = torch.arange(count, device=best.device)
+        active, e_tot = torch.arange(count, device=best.device), None
         for _ in range(self.iterations):
-            current = [(ops, data[active]) for ops, data in problems]
-            chi = self.ista(DataEquation(current, fields), best[active].flatten(1), share[active])
-            chi = chi.unflatten(1, best.shape[1:])
-            currents = [(ops, _currents(ops, chi)) for ops, _ in current]
-            predicted = torch.stack([ops.g_mea(j) for ops, j in currents], dim=1)
-            each = relative_misfit(predicted, torch.stack([data for _, data in current], dim=1))
-            misfit = rms(each)
+            data = e_sca_mea[active]
+            chi = self.ista(DataEquation(physics, data, e_tot), best[active], share[active])
+            state = physics.solve(chi, SOLVE_TOLERANCE, strict=False)  # NaN stops a scene
+            each = physics.misfit(state.data, data)
+            misfit, before = rms(each), least[active]
 
-            before = least[active]
             better, going = misfit < before, misfit < (1 - self.tolerance) * before
             best[active[better]], least[active[better]] = chi[better], misfit[better]
             misfits[active[better]] = each[better]
@@ -77,27 +71,19 @@ class BIM:
                 history[scene].append(value)
             if not going.any():
                 break
-            active = active[going]
-            fields = [ops.g_doi(j[going]).add_(ops.e_inc) for ops, j in currents]
+            active, e_tot = active[going], physics.ops.e_tot(state.j[going])
         return Solution(best, converged, history, misfits)
 
     def ista(self, equation: DataEquation, chi: Tensor, share: Tensor) -> Tensor:
         """chi <- S_{beta/L}(chi - G^H (G chi - E_sca_mea) / L), equations 7-9."""
         step = divide(torch.ones_like(equation.lipschitz), equation.lipschitz)
-        threshold = share * equation.projection.abs().amax(1, keepdim=True) * step
-        ahead = chi
-        for q in range(self.inner):
-            descended = ahead - step * (equation.normal(ahead) - equation.projection)
-            modulus = descended.abs()
-            chi, previous = descended * divide((modulus - threshold).clamp_(min=0), modulus), chi
-            ahead = chi + self.accelerate * q / (q + 3) * (chi - previous)
-        return chi
+        threshold = share * equation.projection.abs().amax((1, 2), keepdim=True) * step
 
+        def gradient(chi: Tensor) -> Tensor:
+            return equation.normal(chi).sub_(equation.projection)
 
-def _currents(ops: Operators, chi: Tensor) -> Tensor:
-    """J (B, S, N, N); NaN for a scene whose state equation cannot be solved, which stops it."""
-    j = chi.new_full((len(chi), *ops.e_inc.shape), torch.nan)
-    for batch in batches(ops, chi):
-        with suppress(ConvergenceError):
-            j[batch] = StateEquation(ops, chi[batch], tolerance=TOLERANCE).current(ops.e_inc)
-    return j
+        def shrink(chi: Tensor) -> Tensor:
+            modulus = chi.abs()
+            return chi * divide((modulus - threshold).clamp_(min=0), modulus)
+
+        return fista(gradient, shrink, chi, step, self.inner, self.accelerate)

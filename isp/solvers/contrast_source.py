@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from isp import checks
-from isp.physics.arrays import abs2, divide, energy
+from isp.physics.arrays import abs2, divide, energy, rms
 from isp.physics.backprop import backpropagated_current, contrast_fit
-from isp.physics.geometry import Geometry
-from isp.physics.operators import Operators, derived
-from isp.solvers.base import Solution, by_frequency, physical
+from isp.physics.operators import Operators
+from isp.physics.physics import Physics
+from isp.physics.subspace import signal_subspace
+from isp.solvers.base import Solution
 from isp.solvers.prior import differences, differences_adjoint
 
 CHECK_EVERY = 10
@@ -39,7 +40,7 @@ class Currents:
         self.data_weight = 1 / (float(energy(self.data.to(torch.complex128), 2)) or 1.0)
         self.j = self.start().contiguous()
         self.e_tot = ops.g_doi(self.j).add_(e_inc)
-        self.data_error = ops.g_mea(self.j) - self.data
+        self.predicted = ops.g_mea(self.j)
         self.gradient = self.direction = torch.zeros_like(self.j)
 
     def start(self) -> Tensor:
@@ -57,7 +58,8 @@ class Currents:
         ops, eta, weight = self.ops, self.state_weight(chi), self.data_weight
         state_error = (chi * self.e_tot).sub_(self.j)
         gradient = ops.g_doi_adjoint(chi.conj_physical() * state_error).sub_(state_error)
-        gradient = self.allowed(gradient.add_(ops.g_mea_adjoint(self.data_error * (weight / eta))))
+        data_error = (self.predicted - self.data).mul_(weight / eta)
+        gradient = self.allowed(gradient.add_(ops.g_mea_adjoint(data_error)))
         power = _dot(gradient, gradient)
         beta = divide(power - _dot(gradient, self.gradient), _dot(self.gradient, self.gradient))
         direction = torch.addcmul(gradient, self.direction, beta.clamp(min=0)[:, None, None])
@@ -69,56 +71,35 @@ class Currents:
         step = -divide(_dot(gradient, direction), curvature).to(chi.dtype)[:, None]
         self.j.addcmul_(direction, step[..., None])
         self.e_tot.addcmul_(radiated, step[..., None])
-        self.data_error.addcmul_(measured, step)
+        self.predicted.addcmul_(measured, step)
         return eta * float(_dot(state_error, state_error).sum())
-
-    @property
-    def data_term(self) -> float:
-        return self.data_weight * float(energy(self.data_error, 2))
 
 
 class SubspaceCurrents(Currents):
     """J = J_det + J_amb: the data fix the strongly radiating part, and only the rest moves."""
 
     def __init__(self, ops: Operators, data: Tensor, cut: float) -> None:
-        self.basis, self.left, self.inverse, self.right = _subspace(ops, cut)
+        self.subspace = signal_subspace(ops, cut)
         super().__init__(ops, data)
         self.weight = 1 / (float(energy(self.j, 3)) or 1.0)
 
     def start(self) -> Tensor:
-        coefficients = self.inverse[..., None] * (self.left.mH @ self.data[..., None])
-        return self._image(self.right @ coefficients)
+        return self.subspace.deterministic(self.data)
 
     def state_weight(self, chi: Tensor) -> float:
         """eta = 1 / ||J_det||^2."""
         return self.weight
 
     def allowed(self, gradient: Tensor) -> Tensor:
-        coordinates = (gradient.flatten(1) @ self.basis.mH)[..., None]
-        return gradient.sub_(self._image(self.right @ (self.right.mH @ coordinates)))
-
-    def _image(self, coordinates: Tensor) -> Tensor:
-        return (coordinates[..., 0] @ self.basis).view_as(self.ops.e_inc)
+        return gradient.sub_(self.subspace.part_of(gradient))
 
 
-@derived
-def _subspace(ops: Operators, cut: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The SVD of each source's measured rows of G_mea, less singular values under `cut`.
-
-    Returns orthonormal radiating currents (K, N * N), and for each source the left vectors,
-    the inverse singular values, and the right vectors in terms of those currents.
-    """
-    basis, modes = ops.receiver_modes
-    strength = energy(modes, 2).sqrt()
-    left, values, right = torch.linalg.svd(ops.mask[..., None] * basis * strength, False)
-    kept = values > cut * values[:, :1]
-    currents = modes.flatten(1).conj_physical() / strength[:, None]
-    return currents, left, divide(kept, values), right.mH * kept[:, None]
-
-
-@dataclass
+@dataclass(frozen=True)
 class CSI:
-    """Contrast source inversion, of van den Berg and Kleinman, within physical bounds.
+    """Contrast source inversion, within physical bounds.
+
+    P. M. van den Berg and R. E. Kleinman, Inverse Problems 13, 1607 (1997). MR-CSI is that of
+    van den Berg, van Broekhoven and Abubakar, Inverse Problems 15, 1325 (1999).
 
     Args:
         multiplicative: multiply the cost by a weighted total variation (MR-CSI).
@@ -137,30 +118,30 @@ class CSI:
     def currents(self, ops: Operators, data: Tensor) -> Currents:
         return Currents(ops, data)
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        problems = by_frequency(geometry, e_sca_mea)
-        scenes = [
-            self.solve([self.currents(ops, data[scene]) for ops, data in problems], geometry)
-            for scene in range(len(e_sca_mea))
-        ]
-        chi, converged, history = zip(*scenes, strict=True)
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        physics = Physics(physics, e_sca_mea)
+        chi, converged, history = zip(*(self.solve(physics, d) for d in e_sca_mea), strict=True)
         return Solution(torch.stack(chi), torch.tensor(converged), list(history))
 
-    def solve(self, all_currents: list[Currents], geometry: Geometry) -> tuple[Tensor, bool, list]:
+    def solve(self, physics: Physics, e_sca_mea: Tensor) -> tuple[Tensor, bool, list[float]]:
+        """One scene's chi, whether it converged, and the misfit of G_mea J by iteration."""
+        all_currents = [self.currents(ops, data) for ops, data in physics.ops.zip(e_sca_mea)]
+        measured = physics.ops.join([currents.data for currents in all_currents])
         chi = torch.ones_like(all_currents[0].j[0])
-        chi = checked = physical(divide(*_contrast_terms(all_currents, chi)), geometry.background)
+        chi = checked = physics.project(divide(*_contrast_terms(all_currents, chi)))
         history = []
         for iteration in range(1, self.iterations + 1):
             state_term = sum(currents.update(chi) for currents in all_currents)
-            data_term = sum(currents.data_term for currents in all_currents)
-            history.append((data_term / len(all_currents)) ** 0.5)
+            predicted = physics.ops.join([currents.predicted for currents in all_currents])
+            history.append(float(rms(physics.misfit(predicted, measured))))
+            data_term = len(all_currents) * history[-1] ** 2
             overlap, power = _contrast_terms(all_currents, chi)
             if self.multiplicative and state_term:
                 floor = state_term / len(all_currents)
                 chi = _smoothed(chi, overlap, power, data_term + state_term, floor)
             else:
                 chi = divide(overlap, power)
-            chi = physical(chi, geometry.background)
+            chi = physics.project(chi)
             if iteration % CHECK_EVERY == 0:
                 if (chi - checked).norm() <= self.tolerance * chi.norm():
                     return chi, True, history
@@ -168,9 +149,11 @@ class CSI:
         return chi, False, history
 
 
-@dataclass
+@dataclass(frozen=True)
 class SOM(CSI):
-    """Chen's subspace-based optimisation method, within physical bounds.
+    """The subspace-based optimisation method, within physical bounds.
+
+    X. Chen, IEEE Trans. Geoscience and Remote Sensing 48, 42 (2010).
 
     Args:
         cut: singular values of G_mea above this share of the largest give J_det.
@@ -201,9 +184,9 @@ def _smoothed(chi: Tensor, overlap: Tensor, power: Tensor, cost: float, floor: f
 
     That is (power + cost D^T b D) new = overlap, with b the mean's weights, by Jacobi sweeps.
     """
-    b = cost / chi.numel() / (abs2(differences(chi[None])).sum(0) + floor)
+    b = cost / chi.numel() / (abs2(differences(chi)).sum(0) + floor)
     diagonal = power + 2 * b + b.roll(1, -1) + b.roll(1, -2)
-    new = chi[None]
+    new = chi
     for _ in range(JACOBI_SWEEPS):
         new = new + (overlap - power * new - differences_adjoint(b * differences(new))) / diagonal
-    return new[0]
+    return new

@@ -1,25 +1,29 @@
-"""Gauss-Newton (distorted Born) inversion with total variation and physical bounds."""
+"""Gauss-Newton inversion with total variation and physical bounds.
+
+It is the distorted Born iterative method of W. C. Chew and Y. M. Wang, IEEE Trans. Medical Imaging
+9, 218 (1990), with the frequency hopping of W. C. Chew and J. H. Lin, IEEE Microwave and Guided
+Wave Letters 5, 439 (1995).
+"""
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from isp import checks
-from isp.physics.geometry import Geometry
-from isp.physics.noise import beyond_noise
-from isp.physics.state import ConvergenceError
-from isp.solvers.base import Solution
+from isp.physics.equation import ConvergenceError
+from isp.physics.physics import Physics
+from isp.solvers import trust
+from isp.solvers.base import Problem, Solution
 from isp.solvers.contrast_source import CSI
-from isp.solvers.descent import Channel, Descent, Settings, channels, collect
+from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings, stacked
 
 HOPS, STEPS_A_HOP = 4, 3
 STUCK = 0.25  # a misfit beyond the noise that suggests a wrong minimum
-SUSPECT = 0.1  # one that is worth a test of the time convention
-REVERSED = "the complex conjugate of the data fits far better: check the time convention"
 
 
-@dataclass
+@dataclass(frozen=True)
 class GaussNewton:
     """Minimises sum_f ||E_sca_mea(chi) - data||^2 / variance_f + TV(chi), within bounds.
 
@@ -45,46 +49,53 @@ class GaussNewton:
 
     def __post_init__(self) -> None:
         checks.integer("iterations", self.iterations)
+        checks.integer("inner", self.inner)
+        checks.positive("smoothing", self.smoothing)
+        checks.flag("lossy", self.lossy)
         checks.flag("hopping", self.hopping)
-        self.settings = Settings(
-            checks.integer("inner", self.inner),
-            checks.positive("smoothing", self.smoothing),
-            checks.flag("lossy", self.lossy),
-            checks.positive("tolerance", self.tolerance),
-        )
+        checks.positive("tolerance", self.tolerance)
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        descents = map(self.solve, channels(geometry, e_sca_mea, snr))
-        return collect((d, [REVERSED] if self._time_reversed(d) else []) for d in descents)
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        problem = Problem.of(physics, e_sca_mea, snr)
+        trust.require_plausible(problem)
+        fits = [self.solve(scene).fit for scene in problem.scenes()]
+        conjugate = list(map(self._conjugate_misfit, problem.scenes(), fits))
+        return replace(stacked(fits), conjugate_misfit=torch.tensor(conjugate))
 
-    def solve(self, scene: list[Channel]) -> Descent:
-        hops = {1, *(-(-len(scene) * hop // HOPS) for hop in range(1, HOPS + 1))}
-        first, *later = sorted(hops) if self.hopping else [len(scene)]
-        descent = self._from_nothing(scene[:first])
+    def solve(self, scene: Problem) -> LevenbergMarquardt:
+        frequencies = len(scene.physics.ops)
+        hops = {1, *(-(-frequencies * hop // HOPS) for hop in range(1, HOPS + 1))}
+        first, *later = sorted(hops) if self.hopping else [frequencies]
+        descent = self._from_nothing(scene.lowest(first))
         for count in later:
-            steps = self.iterations if count == len(scene) else STEPS_A_HOP
-            descent = Descent(self.settings, scene[:count], descent.chi, descent.history).run(steps)
+            descent = self._start(scene.lowest(count), descent.chi, descent.history)
+            descent.run(self.iterations if count == frequencies else STEPS_A_HOP)
         return descent
 
-    def _from_nothing(self, scene: list[Channel]) -> Descent:
-        ops = scene[0].ops
-        descent = Descent(self.settings, scene, torch.zeros_like(ops.e_inc[0]))
-        if descent.run(self.iterations).unexplained < STUCK:
+    def _start(
+        self, scene: Problem, chi: Tensor | None = None, history: list[float] | None = None
+    ) -> LevenbergMarquardt:
+        if chi is None:
+            chi = scene.data.new_zeros((scene.physics.geometry.pixels,) * 2)
+        settings = Settings(self.inner, self.smoothing, self.lossy, self.tolerance)
+        return LevenbergMarquardt(settings, scene, chi, history or [])
+
+    def _from_nothing(self, scene: Problem) -> LevenbergMarquardt:
+        descent = self._start(scene).run(self.iterations)
+        if descent.unexplained < STUCK:
             return descent
-        csi = CSI()
-        start = csi.solve([csi.currents(c.ops, c.data) for c in scene], ops.geometry)[0]
+        start = CSI()(scene.physics, scene.data[None], None).chi[0]
         try:
-            second = Descent(self.settings, scene, start, descent.history).run(self.iterations)
+            second = self._start(scene, start, descent.history).run(self.iterations)
         except ConvergenceError:
             return descent
         return min(descent, second, key=lambda attempt: attempt.misfit)
 
-    def _time_reversed(self, descent: Descent) -> bool:
-        """Whether the lowest frequency's data fit twice as well under exp(+iwt)."""
-        lowest = descent.scene[0]
-        unexplained = beyond_noise(descent.misfits[0], lowest.noise)
-        if unexplained < SUSPECT:
-            return False
-        channel = replace(lowest, data=lowest.data.conj_physical())
-        trial = Descent(self.settings, [channel], torch.zeros_like(descent.chi))
-        return trial.run(2 * STEPS_A_HOP).unexplained < unexplained / 2
+    def _conjugate_misfit(self, scene: Problem, fit: Fit) -> float:
+        """A brief fit of the lowest frequency under exp(+iwt), if its own fit is poor."""
+        lowest = int(np.argmin(scene.physics.geometry.frequencies))
+        if not trust.convention_in_doubt(fit.misfit[lowest], scene.noise[lowest]):
+            return torch.nan
+        scene = scene.lowest(1)
+        reversed_time = replace(scene, data=scene.data.conj_physical())
+        return self._start(reversed_time).run(2 * STEPS_A_HOP).misfit

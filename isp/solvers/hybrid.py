@@ -1,7 +1,7 @@
 """The network's output, refined against the measurements."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 
 import torch
@@ -9,30 +9,30 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d
 
 from isp import checks
-from isp.physics.arrays import abs2, divide
-from isp.physics.geometry import Geometry
+from isp.physics.arrays import abs2, divide, rms
+from isp.physics.green import DATA
 from isp.physics.noise import noisy
-from isp.solvers.base import Solution, physical
-from isp.solvers.descent import Channel, Descent, Settings, channels, collect
+from isp.physics.physics import Physics
+from isp.solvers import trust
+from isp.solvers.base import SOLVE_TOLERANCE, Problem, Solution
 from isp.solvers.gauss_newton import GaussNewton
-from isp.solvers.jacobian import Scattering
-from isp.solvers.learned import Learned
+from isp.solvers.learned import ALL_VIEWS, Learned
+from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings, Tikhonov, stacked
 
-SEARCH = Settings(inner=25, smoothing=0.5, lossy=False, tolerance=0.02, knee=0.5, balanced=True)
-POLISH = SEARCH._replace(smoothing=1.0, knee=0.3, balanced=False)
-OPEN = POLISH._replace(lossy=True, knee=torch.inf)
+SEARCH = Settings(25, smoothing=0.5, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
+POLISH = replace(SEARCH, smoothing=1.0, reweighting=0.3, whitening=False)
+OPEN = replace(POLISH, lossy=True, reweighting=torch.inf)
 TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
-SEARCH_PULL, POLISH_PULL = 0.005, 0.02  # towards the network's output, times its certainty
+SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the network's certainty
 PROBES, PROBE_GAIN = 12, 0.35
 FAINT = 0.08  # share of the largest contrast, below which the network's output is background
 FAINT_PART = 0.03  # share of all contrast, from which what was left out may be an object
 LOSSY = 0.03  # share of the output's norm in Im chi, from which the target counts as lossy
 WEAK = 1.0  # contrast below which Gauss-Newton needs no network
 WORTH_SEARCHING, WORTH_POLISHING = 0.45, 0.3  # misfits beyond the noise
-UNEXPLAINED = "no refinement brought the misfit down to the noise: it rests on the network's guess"
 
 
-@dataclass
+@dataclass(frozen=True)
 class Hybrid(Learned):
     """Gauss-Newton from the network's output, kept as far as the data support it.
 
@@ -43,73 +43,73 @@ class Hybrid(Learned):
         attempts: most starts a scene.
     """
 
-    views: int | None = 8
+    views: int | None = ALL_VIEWS
     attempts: int = 6
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.integer("attempts", self.attempts)
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        self.require(geometry)
-        scenes = zip(
-            channels(geometry, e_sca_mea, snr), self.predictions(geometry, e_sca_mea), strict=True
-        )
-        descents = (self.solve(channel, views) for (channel,), views in scenes)
-        return collect((d, [] if _explains(d, margin=2) else [UNEXPLAINED]) for d in descents)
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        problem = Problem.of(physics, e_sca_mea, snr)
+        self.require(problem.physics.geometry)
+        trust.require_plausible(problem)
+        views = self.predictions(problem.physics, e_sca_mea)
+        return replace(stacked(list(map(self.solve, problem.scenes(), views))), guessed=True)
 
-    def solve(self, channel: Channel, views: Tensor) -> Descent:
+    def solve(self, scene: Problem, views: Tensor) -> Fit:
         """One scene, from the network's output for each symmetric view, (views, N, N)."""
-        mean = physical(views.mean(0), channel.ops.geometry.background)
+        mean = scene.physics.project(views.mean(0))
         if not mean.any():
-            return GaussNewton().solve([channel])
+            return GaussNewton().solve(scene).fit
         region = _dilated(mean.abs() > FAINT * mean.abs().max()) > 0
-        attempts = self._attempts(channel, views, mean * region, region)
+        attempts = self._attempts(scene, views, mean * region, region)
         best = min(attempts, key=lambda attempt: attempt.misfit)
         faint = mean * (~region & (mean.abs() > FAINT / 4 * mean.abs().max()))
-        if not _explains(best, margin=2) and faint.abs().sum() > FAINT_PART * mean.abs().sum():
+        wide = faint.abs().sum() > FAINT_PART * mean.abs().sum()
+        if wide and not trust.explains(scene, best.misfits):
             # A wide faint part scatters too much to be left for the last polish.
-            start = best.chi + faint
-            opened = Descent(OPEN, [channel], start, best.history).run(SEARCH_STEPS)
-            best = opened if _explains(opened, margin=2) else best
-        if not _explains(best) and mean.abs().max() < WEAK:
-            best = min(best, GaussNewton().solve([channel]), key=lambda attempt: attempt.misfit)
-        if _explains(best, margin=2):
-            best.converged = True  # by the discrepancy principle
-            return best
+            opened = LevenbergMarquardt(OPEN, scene, best.chi + faint, best.history)
+            best = opened if trust.explains(scene, opened.run(SEARCH_STEPS).misfits) else best
+        if mean.abs().max() < WEAK and not trust.explains(scene, best.misfits, margin=1):
+            best = min(best, GaussNewton().solve(scene), key=lambda attempt: attempt.misfit)
+        if trust.explains(scene, best.misfits):
+            return best.fit._replace(converged=True)
         average = torch.stack([attempt.chi for attempt in attempts]).mean(0)
-        return Descent(best.settings._replace(lossy=True), [channel], average, best.history)
+        return LevenbergMarquardt(OPEN, scene, average, best.history).fit
 
     def _attempts(
-        self, channel: Channel, views: Tensor, mean: Tensor, region: Tensor
-    ) -> list[Descent]:
+        self, scene: Problem, views: Tensor, mean: Tensor, region: Tensor
+    ) -> list[LevenbergMarquardt]:
         # The network is least certain where its views differ, and in proportion to the contrast.
         variance = abs2(views - views.mean(0)).mean(0) + (0.15 * _dilated(mean.abs())) ** 2
         certainty = divide(region, variance + 1e-4 * abs2(mean).max())
         lossy = bool(mean.imag.norm() > LOSSY * mean.norm())
-        search = SEARCH._replace(lossy=lossy, region=region, anchor=(mean, SEARCH_PULL * certainty))
-        polish = POLISH._replace(lossy=lossy, region=region, anchor=(mean, POLISH_PULL * certainty))
+        search, polish = (
+            replace(stage, lossy=lossy, region=region, tikhonov=Tikhonov(mean, weight * certainty))
+            for stage, weight in ((SEARCH, SEARCH_WEIGHT), (POLISH, POLISH_WEIGHT))
+        )
         # Last, any cell may change in any way, for a faint part or a loss that the network missed.
-        stages = [polish, polish._replace(region=None, lossy=True)]
+        stages = [polish, replace(polish, region=None, lossy=True)]
 
         attempts = []
-        for start in islice(self._starts(channel, views, mean, region), self.attempts):
-            descent = Descent(search, [channel], start).run(TRIAL_STEPS)
+        for start in islice(self._starts(scene, views, mean, region), self.attempts):
+            descent = LevenbergMarquardt(search, scene, start).run(TRIAL_STEPS)
             if descent.unexplained < WORTH_SEARCHING:
                 descent.run(SEARCH_STEPS)
             for stage in stages:
                 if descent.unexplained > WORTH_POLISHING:
                     break
-                descent = Descent(stage, [channel], descent.chi, descent.history).run(POLISH_STEPS)
-                if _explains(descent):
+                descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history)
+                if trust.explains(scene, descent.run(POLISH_STEPS).misfits, margin=1):
                     break
             attempts.append(descent)
-            if _explains(descent, margin=2):
+            if trust.explains(scene, descent.misfits):
                 break
         return attempts
 
     def _starts(
-        self, channel: Channel, views: Tensor, mean: Tensor, region: Tensor
+        self, scene: Problem, views: Tensor, mean: Tensor, region: Tensor
     ) -> Iterator[Tensor]:
         """The sharpened mean; then, from one view after another, the best of a few probes.
 
@@ -117,23 +117,17 @@ class Hybrid(Learned):
         scenes, so the gap to its output on the real data says how to correct the guess.
         """
         yield _sharpened(mean)
-        ops, geometry = channel.ops, channel.ops.geometry
-        snr = -20 * torch.tensor([max(channel.noise, 0.03)]).log10()
+        physics = scene.physics
+        snr = -20 * rms(scene.noise.nan_to_num()).clamp(min=0.03).log10()
         for attempt in count(1):
             guess, probed = views[attempt % len(views)], []
             for probe in range(attempt * PROBES, (attempt + 1) * PROBES):
-                guess = physical(guess, geometry.background) * region
-                chi, view = _sharpened(guess), probe % len(views)
-                state = Scattering(ops, chi)
-                probed.append((channel.misfit(state), chi))
-                data = noisy(state.e_sca_mea[None], snr.to(ops.device), [probe], ops.mask)
-                guess += PROBE_GAIN * (views[view] - self.predictions(geometry, data, [view])[0, 0])
+                guess = physics.project(guess) * region
+                state, view = physics.solve(_sharpened(guess), SOLVE_TOLERANCE), probe % len(views)
+                probed.append((float(rms(physics.misfit(state.data, scene.data))), state.x))
+                data = noisy(state.data[None], DATA, snr, [probe], physics.ops.mask)
+                guess += PROBE_GAIN * (views[view] - self.predictions(physics, data, [view])[0, 0])
             yield min(probed, key=lambda pair: pair[0])[1]
-
-
-def _explains(descent: Descent, margin: float = 1) -> bool:
-    """Whether the misfit is the noise's, allowing for the error of the noise's estimate."""
-    return descent.unexplained <= margin * 0.04 + 0.25 * descent.scene[0].noise
 
 
 def _dilated(image: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import torch
@@ -12,10 +12,12 @@ from isp import checks
 from isp.data.checkpoints import load_network
 from isp.models import Network
 from isp.physics.geometry import Geometry
+from isp.physics.physics import Physics
 from isp.physics.symmetry import symmetries
 from isp.solvers.base import Solution
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "paper.safetensors"
+ALL_VIEWS = 8
 IMAGES_AT_ONCE = 16
 
 
@@ -24,7 +26,7 @@ def shipped_network() -> Network:
     return load_network(SHIPPED)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Learned:
     """The network's output.
 
@@ -40,12 +42,19 @@ class Learned:
     views: int | None = None
 
     def __post_init__(self) -> None:
+        checks.integer("views", self.view_count, 1, ALL_VIEWS)
+        self.network  # noqa: B018, as a bad file should fail now
+
+    @cached_property
+    def network(self) -> Network:
         if self.checkpoint is None:
-            self.network = shipped_network()
-        else:
-            self.network = load_network(self.checkpoint, checks.listed(self.trust))
-        default = 8 if self.checkpoint is None else 1
-        self._views = checks.integer("views", default if self.views is None else self.views, 1, 8)
+            return shipped_network()
+        return load_network(self.checkpoint, checks.listed(self.trust))
+
+    @property
+    def view_count(self) -> int:
+        default = ALL_VIEWS if self.checkpoint is None else 1
+        return default if self.views is None else self.views
 
     def require(self, geometry: Geometry) -> None:
         """Refuse a geometry other than the network's, whatever the sources' amplitude."""
@@ -57,19 +66,20 @@ class Learned:
             )
 
     def predictions(
-        self, geometry: Geometry, e_sca_mea: Tensor, chosen: Sequence[int] | None = None
+        self, physics: Physics, e_sca_mea: Tensor, chosen: Sequence[int] | None = None
     ) -> Tensor:
         """chi from each view, or from those `chosen`: (B, views, N, N)."""
         network = self.network.to(e_sca_mea.device)
-        data = e_sca_mea * (network.geometry.amplitude / geometry.amplitude)
-        views = symmetries(network.geometry)[: self._views]
+        data = e_sca_mea * (network.geometry.amplitude / physics.geometry.amplitude)
+        views = symmetries(network.geometry)[: self.view_count]
         views = views if chosen is None else [views[index] for index in chosen]
         moved = torch.stack([view.measurements(data) for view in views], dim=1)
         chi = torch.cat([network(chunk) for chunk in moved.flatten(0, 1).split(IMAGES_AT_ONCE)])
         chi = chi.unflatten(0, moved.shape[:2])
         chi = torch.stack([view.restore(chi[:, n]) for n, view in enumerate(views)], dim=1)
-        return chi * (data != 0).any(dim=(1, 2))[:, None, None, None]  # no field, no scatterer
+        return chi * (data != 0).flatten(1).any(1).view(-1, 1, 1, 1)  # no field, no scatterer
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        self.require(geometry)
-        return Solution(self.predictions(geometry, e_sca_mea).mean(1))
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        physics = Physics(physics, e_sca_mea)
+        self.require(physics.geometry)
+        return Solution(self.predictions(physics, e_sca_mea).mean(1))

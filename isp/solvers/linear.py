@@ -1,65 +1,52 @@
 """Solvers that make one linear estimate: back-propagation, and the Born approximation."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from isp import checks
-from isp.physics.arrays import divide, energy
-from isp.physics.backprop import backpropagate
-from isp.physics.geometry import Geometry
-from isp.physics.operators import Operators
-from isp.solvers.base import Solution, by_frequency
-from isp.solvers.jacobian import Jacobian, largest_eigenvalue, normal
+from isp.physics.arrays import divide
+from isp.physics.physics import Physics
+from isp.solvers.base import Solution
+from isp.solvers.optimisers import conjugate_gradients, largest_eigenvalue
 
 
-@dataclass
+@dataclass(frozen=True)
 class BP:
     """Back-propagation; with several frequencies, the mean of their images."""
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        images = [backpropagate(ops, data) for ops, data in by_frequency(geometry, e_sca_mea)]
-        return Solution(torch.stack(images).mean(0))
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        return Solution(Physics(physics, e_sca_mea).backpropagate(e_sca_mea).mean(-3))
 
 
 class DataEquation:
     """E_sca_mea = G chi with G = G_mea diag(E_tot), each frequency scaled by its data's norm.
 
     Args:
-        problems: operators and measurements (B, S, R) at each frequency.
-        fields: E_tot at each, (B, S, N, N) or (S, N, N).
+        e_tot: (B, [F,] S, N, N); by default E_inc.
 
     Attributes:
-        projection: G^H E_sca_mea, (B, N * N).
-        lipschitz: at least the largest eigenvalue of G^H G, (B, 1).
+        normal: applies G^H G to images (B, N, N).
+        projection: G^H E_sca_mea, (B, N, N).
+        lipschitz: at least the largest eigenvalue of G^H G, (B, 1, 1).
     """
 
-    def __init__(
-        self, problems: Sequence[tuple[Operators, Tensor]], fields: Sequence[Tensor]
-    ) -> None:
-        self.jacobians, projections = [], []
-        for (ops, data), e_tot in zip(problems, fields, strict=True):
-            size = energy(data.to(torch.complex128), 2).sqrt().float()[:, None, None]
-            basis, modes = ops.receiver_modes
-            jacobian = Jacobian(e_tot.flatten(-2), modes.flatten(1), basis, divide(ops.mask, size))
-            self.jacobians.append(jacobian)
-            projections.append(jacobian.adjoint(divide(data, size)))
-        self.projection = torch.stack(projections).sum(0)
+    def __init__(self, physics: Physics, e_sca_mea: Tensor, e_tot: Tensor | None = None) -> None:
+        size = physics.norm(e_sca_mea)
+        weights = divide(size > 0, size).float()
+        matrix = physics.born(e_tot).weighted(weights)
+        self.normal = matrix.normal
+        self.projection = matrix.adjoint(physics.ops.scaled(e_sca_mea, weights))
         self.lipschitz = largest_eigenvalue(self.normal, torch.ones_like(self.projection))
 
-    def normal(self, chi: Tensor) -> Tensor:
-        """G^H G chi, for chi (B, N * N)."""
-        return normal(self.jacobians, chi)
 
-
-@dataclass
+@dataclass(frozen=True)
 class Born:
     """argmin ||E_sca_mea - G_mea E_inc chi||^2 + lambda ||chi||^2, by conjugate gradients.
 
     Args:
-        regularisation: lambda, as a share of the normal matrix's largest eigenvalue.
+        regularisation: Tikhonov's lambda, as a share of the normal matrix's largest eigenvalue.
     """
 
     regularisation: float = 0.01
@@ -67,16 +54,12 @@ class Born:
     def __post_init__(self) -> None:
         checks.number("regularisation", self.regularisation, 1e-6)
 
-    def __call__(self, geometry: Geometry, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        problems = by_frequency(geometry, e_sca_mea)
-        equation = DataEquation(problems, [ops.e_inc for ops, _ in problems])
-        direction = residual = divide(equation.projection, equation.lipschitz)
-        chi, power = torch.zeros_like(residual), energy(residual, 1)[:, None]
-        for _ in range(int(3 / self.regularisation**0.5) + 1):  # CG's bound for an error of 0.5%
-            image = divide(equation.normal(direction), equation.lipschitz)
-            image += self.regularisation * direction
-            step = divide(power, torch.linalg.vecdot(direction, image).real[:, None])
-            chi, residual = chi + step * direction, residual - step * image
-            power, previous = energy(residual, 1)[:, None], power
-            direction = residual + divide(power, previous) * direction
-        return Solution(chi.unflatten(1, (geometry.pixels, -1)))
+    def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        equation = DataEquation(Physics(physics, e_sca_mea), e_sca_mea)
+
+        def regularised(chi: Tensor) -> Tensor:
+            return divide(equation.normal(chi), equation.lipschitz) + self.regularisation * chi
+
+        rhs = divide(equation.projection, equation.lipschitz)
+        steps = int(3 / self.regularisation**0.5) + 1  # CG's bound for an error of 0.5%
+        return Solution(conjugate_gradients(regularised, rhs, steps))

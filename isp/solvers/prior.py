@@ -1,6 +1,6 @@
 """A prior for maps that are piecewise constant and mostly background.
 
-Maps here are real, (C, N, N): Re chi, and Im chi if the target may be lossy.
+Maps here are real, (N, N, C): Re chi, and Im chi if the target may be lossy.
 """
 
 from collections.abc import Callable
@@ -10,45 +10,47 @@ from torch import Tensor
 
 
 def differences(x: Tensor) -> Tensor:
-    """Forward differences (2, C, N, N) along y and x; zero past the edge."""
+    """Forward differences (2, N, N, ...) along y and x; zero past the edge."""
     steps = x.new_zeros(2, *x.shape)
-    torch.sub(x[:, 1:], x[:, :-1], out=steps[0, :, :-1])
-    torch.sub(x[:, :, 1:], x[:, :, :-1], out=steps[1, :, :, :-1])
+    torch.sub(x[1:], x[:-1], out=steps[0, :-1])
+    torch.sub(x[:, 1:], x[:, :-1], out=steps[1, :, :-1])
     return steps
 
 
 def differences_adjoint(steps: Tensor) -> Tensor:
     """For steps that are zero past the edge, as `differences` makes them."""
-    x = steps.sum(0).neg_()
-    x[:, 1:].add_(steps[0, :, :-1])
-    x[:, :, 1:].add_(steps[1, :, :, :-1])
+    x = torch.add(*steps).neg_()
+    x[1:].add_(steps[0, :-1])
+    x[:, 1:].add_(steps[1, :, :-1])
     return x
 
 
 class TotalVariation:
-    """sum over cells of edges |grad x| + cells |x|, with weights fixed at the map `around`.
+    """The sum over cells of edges |grad x| + cells |x|, reweighted about the map `around`.
 
-    With a finite `knee`, the weights fall as 1 / (1 + t / knee) with each term t. That is the
-    tangent of a logarithmic penalty, under which sharp edges and strong objects lose no contrast.
+    Total variation is that of Rudin, Osher and Fatemi, Physica D 60, 259 (1992). The weight of
+    each term t falls as 1 / (1 + t / scale). That is the tangent of a logarithmic penalty, under
+    which sharp edges and strong objects lose no contrast: Candes, Wakin and Boyd, J. Fourier
+    Analysis and Applications 14, 877 (2008). An infinite `scale` leaves the weights alone.
     """
 
-    def __init__(self, around: Tensor, edges: float, cells: float, knee: float) -> None:
-        self.edges = edges / (1 + torch.hypot(*differences(around)) / knee)
-        self.cells = cells / (1 + around.abs() / knee)
+    def __init__(self, around: Tensor, edges: float, cells: float, scale: float) -> None:
+        self.edges = edges / (1 + torch.hypot(*differences(around)) / scale)
+        self.cells = cells / (1 + around.abs() / scale)
 
-    def __call__(self, x: Tensor) -> float:
-        return float((self.edges * torch.hypot(*differences(x)) + self.cells * x.abs()).sum())
+    def __call__(self, x: Tensor) -> Tensor:
+        return (self.edges * torch.hypot(*differences(x)) + self.cells * x.abs()).sum()
 
     def proximal(
         self, step: Tensor, dual: Tensor, project: Callable[[Tensor], Tensor]
     ) -> Callable[[Tensor], Tensor]:
         """The map z -> argmin_x prior(x) + sum (x - z)^2 / (2 step), within `project`'s set.
 
-        Each call makes one ascent step on `dual` (2, C, N, N), in place. Inside an iteration
+        Each call makes one ascent step on `dual` (2, N, N, C), in place. Inside an iteration
         whose z changes slowly, that is enough.
         """
-        nearby = torch.nn.functional.max_pool2d(step[None], 3, 1, 1)[0]
-        ascent, shrink = 1 / (6 * nearby + 1e-30), step * self.cells
+        nearby = torch.nn.functional.max_pool2d(step.movedim(-1, 0), 3, 1, 1).movedim(0, -1)
+        ascent, shrink = (1 / (6 * nearby + 1e-30)).contiguous(), step * self.cells
         lower = -shrink
 
         def primal(z: Tensor) -> Tensor:

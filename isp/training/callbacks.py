@@ -1,63 +1,95 @@
-"""The record of a run: curves, progress, and the checkpoint that it resumes from."""
+"""The callbacks of every run. Each has one job, and `conf/callbacks/` adds Lightning's own."""
 
 import math
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.io import TorchCheckpointIO
-from torch import Tensor
 from tqdm.auto import tqdm
 
-from isp.data.checkpoints import read_checkpoint, write_checkpoint
 from isp.physics.noise import seed_of
 
+History = list[dict[str, float]]
 CHECK_EVERY = 20  # steps between looks at the loss, each of which waits for the device
-SAVE_EVERY = 5.0  # seconds; the checkpoint of a shorter epoch is skipped
 
 
-class SafeCheckpointIO(TorchCheckpointIO):
-    """Writes atomically. Reads weights only, and only those of a run with this `header`."""
+class Reseed(pl.Callback):
+    """Seeds torch at each epoch, so that a user's dropout is the same after a resume."""
 
-    def __init__(self, header: dict[str, Any]) -> None:
-        self.header = header
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
 
-    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
-        write_checkpoint(checkpoint, Path(path))
+    def on_train_epoch_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        torch.manual_seed(seed_of(self.seed, trainer.global_step))
 
-    def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        try:
-            checkpoint = read_checkpoint(Path(path))
-            ours = all(checkpoint.get(k, value) == value for k, value in self.header.items())
-            if not ours or "optimizer_states" not in checkpoint:
-                raise ValueError(f"{path} is not this run's own")
-        except ValueError as error:
-            raise ValueError(f"{error}. Delete it to train from the start") from error
-        return checkpoint
+
+class RequireFinite(pl.Callback):
+    """Ends a run whose loss is not finite, before anything is saved."""
+
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if batch_idx % CHECK_EVERY == 0:
+            self._require(trainer, outputs["loss"])
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        for name in ("train/loss", "val/mse", "val/loss"):
+            self._require(trainer, trainer.callback_metrics.get(name, 0))
+
+    def _require(self, trainer: pl.Trainer, loss: Any) -> None:
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"the loss turned NaN or infinite by step {trainer.global_step}: "
+                "lower the learning rate, or set optimizer.clip"
+            )
+
+
+class Progress(pl.Callback):
+    """One bar for the whole run, with the last validation score."""
+
+    bar: tqdm | None = None
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.bar = tqdm(
+            desc="Training",
+            total=trainer.estimated_stepping_batches,
+            initial=trainer.global_step,
+            unit="step",
+            mininterval=1,
+            disable=not trainer.is_global_zero,
+        )
+
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any) -> None:
+        assert self.bar is not None
+        self.bar.update(trainer.global_step - self.bar.n)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        assert self.bar is not None
+        scores = {k: float(v) for k, v in trainer.callback_metrics.items() if k.startswith("val/")}
+        self.bar.set_postfix({"epoch": trainer.current_epoch + 1} | scores, refresh=False)
+
+    def on_train_end(self, *_: Any) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 class Record(pl.Callback):
-    """Averages each term of the loss over an epoch, and saves `checkpoint` at its end.
-
-    A loss that is not finite ends the run before anything is saved.
+    """What each epoch logged, and how long the run took, before a resume too.
 
     Attributes:
-        history: one row an epoch; `on_epoch` receives it after each.
-        waiting, working: seconds spent between steps, and in them, before a resume too.
+        history: one row an epoch. The loggers receive each row, and `on_epoch` all so far.
+        waiting, working: seconds spent between steps, and in them.
     """
 
-    def __init__(
-        self,
-        checkpoint: Path,
-        seed: int,
-        on_epoch: Callable[[list[dict[str, float]]], None] = lambda history: None,
-    ) -> None:
-        self.checkpoint, self.seed, self.on_epoch = checkpoint, seed, on_epoch
-        self.history: list[dict[str, float]] = []
-        self.waiting = self.working = self.saved = 0.0
+    def __init__(self, on_epoch: Callable[[History], None] = lambda history: None) -> None:
+        self.on_epoch = on_epoch
+        self.history: History = []
+        self.waiting = self.working = 0.0
         self.started = time.perf_counter()
 
     @property
@@ -74,69 +106,31 @@ class Record(pl.Callback):
         self.working = state_dict.get("in_steps", 0.0)
         self.waiting = state_dict.get("waiting_for_data", 0.0)
 
-    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self.bar = tqdm(
-            desc="Training",
-            total=trainer.estimated_stepping_batches,
-            initial=trainer.global_step,
-            unit="step",
-            mininterval=1,
-            disable=not trainer.is_global_zero,
-        )
-
     def on_train_epoch_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        torch.manual_seed(seed_of(self.seed, trainer.global_step))  # for a user's dropout
-        self.sums: dict[str, Tensor] = {}
-        self.errors: list[Tensor] = []
-        self.rate = trainer.optimizers[0].param_groups[0]["lr"]
-        self.mark = time.perf_counter()
+        rate = trainer.optimizers[0].param_groups[0]["lr"]
+        self.row = {"epoch": len(self.history) + 1, "train/lr": rate}
+        self.validated, self.mark = False, time.perf_counter()
 
     def on_train_batch_start(self, *_: Any) -> None:
         self.waiting += self._lap()
 
-    def on_train_batch_end(
-        self, trainer: pl.Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        self.sums = {name: self.sums.get(name, 0) + value for name, value in outputs.items()}
-        if batch_idx % CHECK_EVERY == 0:
-            self._require_finite(trainer, float(self.sums["loss"]))
-        self.bar.update()
+    def on_train_batch_end(self, *_: Any) -> None:
         self.working += self._lap()
 
-    def on_validation_batch_end(self, trainer: Any, module: Any, outputs: Any, *_: Any) -> None:
-        self.errors.append(outputs)
+    def on_validation_end(self, *_: Any) -> None:
+        self.validated = True  # Lightning can be told to validate less often
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        row: dict[str, float] = {"epoch": len(self.history) + 1, "train/lr": self.rate}
-        for name, total in self.sums.items():
-            mean = trainer.strategy.reduce(total / trainer.num_training_batches)
-            row[f"train/{name}"] = float(mean)
-        if self.errors:  # Lightning can be told to validate less often
-            row["val/mse"] = float(torch.cat(self.errors).mean())
-            self.bar.set_postfix(epoch=row["epoch"], val_mse=row["val/mse"], refresh=False)
-        self._require_finite(trainer, row["train/loss"] + row.get("val/mse", 0))
-        self.history.append(row)
-        due = time.perf_counter() - self.saved > SAVE_EVERY or row["epoch"] == trainer.max_epochs
-        if trainer.strategy.broadcast(due):
-            trainer.save_checkpoint(self.checkpoint, weights_only=False)
-            self.saved = time.perf_counter()
+        logged = trainer.callback_metrics
+        for name in sorted(logged, key=lambda name: not name.startswith("train/")):
+            if self.validated or not name.startswith("val/"):
+                self.row[name] = float(logged[name])
+        self.history.append(self.row)
         if trainer.is_global_zero:
+            for logger in trainer.loggers:
+                logger.log_metrics(self.row, trainer.global_step)
             self.on_epoch(self.history)
-
-    def on_train_end(self, *_: Any) -> None:
-        self.bar.close()
-
-    def on_exception(self, *_: Any) -> None:
-        if hasattr(self, "bar"):
-            self.bar.close()
 
     def _lap(self) -> float:
         start, self.mark = self.mark, time.perf_counter()
         return self.mark - start
-
-    def _require_finite(self, trainer: pl.Trainer, loss: float) -> None:
-        if not math.isfinite(loss):
-            raise ValueError(
-                f"the loss turned NaN or infinite by step {trainer.global_step}: "
-                "lower the learning rate, or set optimizer.clip"
-            )

@@ -10,38 +10,49 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from isp import checks
+from isp import checks, devices
+from isp.data.measurement_set import MeasurementSet
 from isp.data.scene_set import SceneSet
 from isp.data.shards import VOLUME_FIELDS
+from isp.losses import NO_TRUTH
 from isp.physics.noise import seed_of
 from isp.physics.symmetry import symmetries
-from isp.training.memory import fits_device
 
+Scenes = SceneSet | MeasurementSet
 SHUFFLE, TRAINING, VALIDATION = range(3)  # random streams
 START = "fork" if sys.platform == "linux" else "spawn"
 
 
 class Samples(NamedTuple):
-    """B stored scenes, and each one's random choices for this epoch."""
+    """B stored scenes, with each one's random choices for this epoch. What was not read is None."""
 
-    arrays: dict[str, Tensor]
     seeds: list[int]  # of its noise
     snr: Tensor | None  # dB
     views: list[int]  # which of the geometry's symmetries
+    e_sca_mea: Tensor
+    chi: Tensor | None = None
+    intensity: Tensor | None = None
+    j: Tensor | None = None
+    e_tot: Tensor | None = None
+    e_sca_doi: Tensor | None = None
 
 
-def stored_names(needs: Collection[str], volume_fields: Collection[str]) -> set[str]:
+def stored_names(needs: Collection[str], scenes: Scenes) -> set[str]:
     """The arrays to read for a loss's needs. Any volume field follows from J or E_tot."""
-    names = {checks.choice("a loss's needs", n, ("intensity", *VOLUME_FIELDS)) for n in needs}
-    if names and not volume_fields:
+    known = ("e_sca_mea", "chi", "intensity", *VOLUME_FIELDS)
+    names = {checks.choice("a loss's needs", name, known) for name in needs} | {"e_sca_mea"}
+    if not scenes.has_truth:
+        if len(names) > 1:
+            raise ValueError(NO_TRUTH)
+        return names
+    if names - {"e_sca_mea", "chi"} and not scenes.volume_fields:
         raise ValueError(
             f"the loss needs {', '.join(needs)}, so data.volume_fields must hold at least j"
         )
-    volumes = names - {"intensity"}
-    if volumes:  # the others cost less to derive than to read
-        usable = [name for name in ("e_tot", "e_sca_doi", "j") if name in volume_fields]
+    if volumes := names & set(VOLUME_FIELDS):  # the others cost less to derive than to read
+        usable = [name for name in ("e_tot", "e_sca_doi", "j") if name in scenes.volume_fields]
         names = names - volumes | {next((n for n in usable if n in volumes), usable[0])}
-    return names | {"chi", "e_sca_mea"}
+    return names | {"chi"}
 
 
 class Batches(Dataset[Samples]):
@@ -49,7 +60,7 @@ class Batches(Dataset[Samples]):
 
     def __init__(
         self,
-        scenes: SceneSet,
+        scenes: Scenes,
         names: Collection[str],
         snr: tuple[float, float] | None,
         views: int,
@@ -62,7 +73,7 @@ class Batches(Dataset[Samples]):
         everything = range(len(self.scenes))
         size = len(everything) * sum(self.scenes.read(name, [0]).nbytes for name in self.names)
         checks.fits_memory("trainer.preload", 2 * size)
-        fits_device("trainer.preload", size, device)
+        devices.fits("trainer.preload", size, device)
         self.held = {name: self.scenes.read(name, everything).to(device) for name in self.names}
 
     def __getitem__(self, item: tuple[int, list[int]]) -> Samples:
@@ -76,7 +87,7 @@ class Batches(Dataset[Samples]):
         rngs = [np.random.default_rng(seed) for seed in seeds]
         views = [int(rng.integers(self.views)) for rng in rngs]
         snr = torch.tensor([rng.uniform(*self.snr) for rng in rngs]) if self.snr else None
-        return Samples(arrays, seeds, snr, views)
+        return Samples(seeds, snr, views, **arrays)
 
 
 class EpochOrder(Sampler[tuple[int, list[int]]]):
@@ -112,21 +123,21 @@ class ScatteringData(pl.LightningDataModule):
 
     def __init__(
         self,
-        train: SceneSet,
-        val: SceneSet,
+        train: Scenes,
+        val: Scenes,
         needs: Collection[str],
         snr: float | Sequence[float] | None,
-        batch_size: int = 16,
-        augment: bool = True,
-        seed: int = 0,
-        workers: int = 0,
-        preload: bool = False,
+        batch_size: int,
+        augment: bool,
+        seed: int,
+        workers: int,
+        preload: bool,
     ) -> None:
         super().__init__()
         levels = None if snr is None else checks.interval("snr", snr)
         views = len(symmetries(train.geometry)) if augment else 1
-        self.train = Batches(train, stored_names(needs, train.volume_fields), levels, views, seed)
-        self.val = Batches(val, stored_names((), ()), levels, 1, seed)
+        self.train = Batches(train, stored_names(needs, train), levels, views, seed)
+        self.val = Batches(val, stored_names((), val), levels, 1, seed)
         self.batch_size, self.seed = batch_size, seed
         self.workers, self.preload = 0 if preload else workers, preload
         self.epoch: Callable[[], int] = lambda: self.trainer.current_epoch if self.trainer else 0
@@ -151,6 +162,7 @@ class ScatteringData(pl.LightningDataModule):
             num_workers=self.workers,
             # Under joblib the default is loky, which cannot start a loader.
             multiprocessing_context=START if self.workers else None,
+            persistent_workers=bool(self.workers),  # a spawned one takes seconds to import torch
             generator=torch.Generator(),  # or a resume would shift the global random stream
         )
 

@@ -1,12 +1,13 @@
 """The memory that a training step needs, found before any is spent."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from isp import checks
+from isp import devices
 from isp.data.checkpoints import OWN_CLASSES
 from isp.data.shards import VOLUME_FIELDS
 from isp.models import Network
@@ -14,14 +15,6 @@ from isp.physics.geometry import Geometry
 
 WEIGHT_COPIES = 4  # the weights, their gradient, and the optimiser's two averages
 VOLUME_COPIES = 6  # of (S, N, N) a scene, that a loss on volume fields holds at once
-
-
-def fits_device(what: str, size: float, device: torch.device) -> None:
-    if device.type == "cuda":
-        total = torch.cuda.get_device_properties(device).total_memory
-        checks.fits(what, size, total, "GPU memory")
-    else:
-        checks.fits_memory(what, size)
 
 
 def require_room(
@@ -37,13 +30,13 @@ def require_room(
         network = Network(geometry, input, model)
     count = sum(weight.numel() for weight in network.parameters())
     weights = WEIGHT_COPIES * 4 * count
-    fits_device(f"training a model of {count:,} weights", weights, device)
+    devices.fits(f"training a model of {count:,} weights", weights, device)
 
-    volume = 8 * geometry.data_shape[0] * geometry.pixels**2
+    volume = 8 * math.prod(geometry.data_shape[:-1]) * geometry.pixels**2
     scene = VOLUME_COPIES * volume if set(needs) & set(VOLUME_FIELDS) else 0
-    if model["_target_"] in OWN_CLASSES:  # a user's may not run without values
+    if model["_target_"] in OWN_CLASSES and not network.takes_physics:  # others need values to run
         scene += _activations(network)
-    fits_device(
+    devices.fits(
         f"training with a batch_size of {batch_size:,}", weights + batch_size * scene, device
     )
 

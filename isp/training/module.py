@@ -11,8 +11,9 @@ from isp.data.checkpoints import header
 from isp.losses import Batch, Loss
 from isp.models import Network
 from isp.physics.arrays import abs2
+from isp.physics.green import DATA, VOLUME
 from isp.physics.noise import noisy
-from isp.physics.operators import operators
+from isp.physics.physics import Physics
 from isp.physics.symmetry import symmetries
 from isp.training.datamodule import Samples
 
@@ -37,52 +38,72 @@ class Reconstructor(pl.LightningModule):
         super().__init__()
         self.network, self.loss, self.clip = network, loss, clip
         self.make_optimizer, self.make_schedule = optimizer, schedule
+        self.physics: Physics | None = None  # made on the first batch's device
 
-    def forward(self, samples: Samples) -> Tensor:
-        """chi_hat, seen from each sample's view and moved back, so the truth need not move."""
-        measured = samples.arrays["e_sca_mea"]
-        geometry = self.network.geometry
-        if samples.snr is not None:
-            mask = operators(geometry, measured).mask
-            measured = noisy(measured, samples.snr, samples.seeds, mask)
-        if not any(samples.views):
-            return self.network(measured)
-        views = [symmetries(geometry)[view] for view in samples.views]
-        moved = torch.stack([v.measurements(m) for v, m in zip(views, measured, strict=True)])
-        return torch.stack([v.restore(c) for v, c in zip(views, self.network(moved), strict=True)])
-
-    def truth(self, samples: Samples) -> Batch:
-        """What the loss needs, deriving the volume fields that were not read."""
-        arrays, needs = samples.arrays, getattr(self.loss, "needs", ())
-        chi = arrays["chi"]
-        ops = operators(self.network.geometry, chi)
-        batch = Batch(ops, chi, arrays.get("intensity"))
-        if not {"j", "e_tot", "e_sca_doi"} & set(needs):
+    def observe(self, samples: Samples) -> Batch:
+        """What the loss may read: noise is added, and volume fields that were not read derived."""
+        self.physics = physics = Physics(self.physics or self.network.geometry, samples.e_sca_mea)
+        ops, snr, measured = physics.ops, samples.snr, samples.e_sca_mea
+        if snr is not None:
+            measured = noisy(measured, DATA, snr, samples.seeds, ops.mask)
+        batch = Batch(physics, measured, samples.chi, samples.intensity)
+        if samples.e_tot is not None:
+            e_tot = samples.e_tot
+        elif samples.e_sca_doi is not None:
+            e_tot = ops.e_inc + samples.e_sca_doi
+        elif samples.j is not None:
+            e_tot = ops.e_tot(samples.j)
+        else:
             return batch
-        e_tot = arrays.get("e_tot")
-        if e_tot is None:
-            e_tot = ops.e_inc + (ops.g_doi(arrays["j"]) if "j" in arrays else arrays["e_sca_doi"])
+        needs = getattr(self.loss, "needs", ())
         if "e_tot" in needs:
             batch.e_tot = e_tot
         if "j" in needs:
-            batch.j = chi[:, None] * e_tot
+            batch.j = physics.contrast(batch.chi) * e_tot
         if "e_sca_doi" in needs:
             batch.e_sca_doi = e_tot - ops.e_inc
-            if samples.snr is not None:
-                batch.e_sca_doi = noisy(
-                    batch.e_sca_doi, samples.snr, [s + 1 for s in samples.seeds]
-                )
+            if snr is not None:
+                seeds = [seed + 1 for seed in samples.seeds]
+                batch.e_sca_doi = noisy(batch.e_sca_doi, VOLUME, snr, seeds)
         return batch
 
+    def forward(self, samples: Samples) -> tuple[Tensor, Batch]:
+        """chi_hat, seen from each sample's view and moved back, so that the batch need not move."""
+        batch = self.observe(samples)
+        if not any(samples.views):
+            return self.network(batch.e_sca_mea, batch.physics), batch
+        views = [symmetries(self.network.geometry)[view] for view in samples.views]
+        moved = [view.measurements(m) for view, m in zip(views, batch.e_sca_mea, strict=True)]
+        chi = self.network(torch.stack(moved), batch.physics)
+        return torch.stack([view.restore(c) for view, c in zip(views, chi, strict=True)]), batch
+
     def training_step(self, samples: Samples) -> dict[str, Tensor]:
-        chi_hat = self(samples)
-        with torch.autocast(self.device.type, enabled=False):
-            loss = self.loss(chi_hat, self.truth(samples))
-        objective, terms = loss if isinstance(loss, Loss) else (loss, {})
+        objective, terms = self._loss(*self(samples))
         return {"loss": objective, **{k: v.detach() for k, v in terms.items() if k != "loss"}}
 
-    def validation_step(self, samples: Samples) -> Tensor:
-        return abs2(self(samples) - samples.arrays["chi"]).mean((1, 2))
+    def on_train_batch_end(self, outputs: Any, *_: Any) -> None:
+        terms = {f"train/{name}": value for name, value in outputs.items()}
+        self._log_epoch_means(terms, weight=1)
+
+    def validation_step(self, samples: Samples) -> None:
+        """Logs the MSE or, without a truth, the loss."""
+        chi_hat, batch = self(samples)
+        if batch.truth is None:
+            score = {"val/loss": self._loss(chi_hat, batch).objective}
+        else:
+            score = {"val/mse": abs2(chi_hat - batch.truth).mean()}
+        self._log_epoch_means(score, weight=len(chi_hat))
+
+    def _loss(self, chi_hat: Tensor, batch: Batch) -> Loss:
+        with torch.autocast(chi_hat.device.type, enabled=False):
+            loss = self.loss(chi_hat, batch)
+        return loss if isinstance(loss, Loss) else Loss(loss, {})
+
+    def _log_epoch_means(self, values: dict[str, Tensor], weight: int) -> None:
+        """For callbacks to monitor. `Record` hands them to the loggers, as one row an epoch."""
+        self.log_dict(
+            values, logger=False, on_step=False, on_epoch=True, batch_size=weight, sync_dist=True
+        )
 
     def configure_optimizers(self) -> Any:
         return self.optimizers_for(

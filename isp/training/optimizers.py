@@ -10,8 +10,10 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from isp import checks
 
+__all__ = ["Muon", "halving", "warmup_decay"]
 
-def halving(optimizer: Optimizer, steps: int, epochs: int, every: int = 20) -> LambdaLR:
+
+def halving(optimizer: Optimizer, steps: int, epochs: int, every: int) -> LambdaLR:
     """The paper's schedule: half the rate after each `every` epochs."""
     checks.integer("every", every)
     return LambdaLR(optimizer, lambda step: 0.5 ** (step * epochs // steps // every))

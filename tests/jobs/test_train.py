@@ -9,7 +9,7 @@ import torch
 from hydra import compose, initialize_config_dir
 
 import isp
-from isp.cli import CONF
+from isp.options import CONF
 from isp.data.checkpoints import load_network
 from isp.jobs import build
 from isp.models import Network

@@ -13,6 +13,7 @@ from isp.data.readers.arrays import arrange
 from isp.data.readers.contents import Contents, open_contents
 from isp.data.readers.table import Table
 from isp.physics.geometry import Geometry
+from isp.scenes.family import split_indices
 
 AXES = ("scene", "y", "x")
 QUANTITIES = ("eps_r", "contrast")
@@ -55,12 +56,13 @@ class Maps:
                 maps, x, y = _from_table(contents, contents.table, values)
             self._maps = self._checked(contents, label, maps)
             self._extent = self._measure(contents, x, y)
-        total = len(maps)
-        order, held = np.random.default_rng(0).permutation(total), max(1, round(total / 10))
-        test, val, train = np.split(order, [held, 2 * held] if total > 2 else [1, 1])
+        self._splits = split_indices(len(maps))
         if checks.flag("test_only", self.test_only):
-            test, val, train = np.arange(total), order[:0], order[:0]
-        self._splits = {"train": train, "val": val, "test": test}
+            self._splits = {
+                "train": np.arange(0),
+                "val": np.arange(0),
+                "test": np.arange(len(maps)),
+            }
 
     def count(self, split: str) -> int:
         return len(self._splits[checks.choice("split", split, self._splits)])

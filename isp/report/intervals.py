@@ -1,6 +1,5 @@
 """Confidence intervals that cover both the choice of scenes and the luck of training."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,9 +38,3 @@ def interval(values: pd.DataFrame) -> Interval:
         freedom = 1 / sum((variances / total) ** 2 / [len(means) - 1 for means in samples])
         half = stats.t.ppf(0.975, freedom) * np.sqrt(total)
     return Interval(table.mean(), table.mean() - half, table.mean() + half, *table.shape)
-
-
-def verdict(margins: Iterable[Interval]) -> str:
-    """On the claim that every margin is positive."""
-    signs = {margin.sign for margin in margins}
-    return "contradicted" if -1 in signs else "holds" if signs == {1} else "not shown"

@@ -1,0 +1,84 @@
+"""Hashes of a user's own code, which is part of a job's identity."""
+
+import ast
+import sys
+from collections.abc import Iterable, Iterator
+from importlib import import_module
+from importlib.util import resolve_name
+from pathlib import Path
+from site import getsitepackages, getusersitepackages
+from typing import Any
+
+from hydra.utils import get_object
+
+from isp.files import digest
+
+LIBRARIES = ("torch", "pytorch_lightning")
+INSTALLED = [Path(folder).resolve() for folder in (*getsitepackages(), getusersitepackages())]
+
+
+def own_code(*configs: Any) -> dict[str, str]:
+    """For each `_target_` in the configs that is not built in, a hash of its source.
+
+    That covers its module and, in turn, the modules of the user's own that it imports. Comments
+    and layout do not count.
+    """
+    return {
+        f"the code of {target}": digest(_sources(target))
+        for target in _targets(configs)
+        if not _built_in(target)
+    }
+
+
+def _targets(config: Any) -> Iterator[str]:
+    if isinstance(config, dict):
+        yield from filter(None, [config.get("_target_")])
+        config = list(config.values())
+    for part in config if isinstance(config, list | tuple) else ():
+        yield from _targets(part)
+
+
+def _built_in(target: str) -> bool:
+    """A class that a user adds to isp's own modules is not in their `__all__`."""
+    module, _, name = target.rpartition(".")
+    if module.partition(".")[0] == "isp":
+        return name in getattr(import_module(module), "__all__", ())
+    return module.partition(".")[0] in LIBRARIES
+
+
+def _sources(target: str) -> dict[str, str]:
+    pending = [get_object(target).__module__]
+    sources: dict[str, str] = {}
+    package = pending[0].partition(".")[0]
+    while pending:
+        name = pending.pop()
+        if name not in sources and (path := _own_file(name, package, first=not sources)):
+            tree = ast.parse(path.read_bytes())
+            sources[name] = ast.unparse(tree)
+            pending += _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
+    return sources
+
+
+def _own_file(name: str, package: str, first: bool) -> Path | None:
+    """A module's source, unless it is part of Python, of isp, or of another installed package."""
+    top, *inner = name.split(".")
+    if top in sys.stdlib_module_names or (top == "isp" and not first):
+        return None
+    # By its place, as a module that a function imports is not loaded yet.
+    loaded = getattr(sys.modules.get(top), "__path__", None)
+    places = (
+        [Path(p, *inner) for p in loaded] if loaded else [Path(p, top, *inner) for p in sys.path]
+    )
+    files = (file for at in places for file in (at / "__init__.py", at.with_name(f"{at.name}.py")))
+    path = next((file.resolve() for file in files if file.is_file()), None)
+    installed = path and any(path.is_relative_to(folder) for folder in INSTALLED)
+    return None if installed and top != package else path
+
+
+def _imports(tree: ast.AST, package: str) -> Iterable[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))

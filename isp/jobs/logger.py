@@ -1,0 +1,31 @@
+"""The logger that a config names."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from isp.jobs import build
+from isp.report.tracking import Tracker, wandb_tracker
+
+
+@contextmanager
+def tracking(config: DictConfig, folder: Path, fields: dict[str, Any]) -> Iterator[Tracker]:
+    """A tracker for the job whose files go to `folder`. `fields`, such as the loss, describe it."""
+    if "_target_" in config.logger:
+        logger = build.make_in(folder, "logger", config.logger)
+        if not hasattr(logger, "log_metrics"):
+            raise ValueError(f"logger must be a Lightning logger, got {logger!r:.80}")
+        status = "failed"
+        try:
+            yield Tracker(logger)
+            status = "success"
+        finally:
+            logger.finalize(status)
+    elif config.logger.wandb:
+        with wandb_tracker(build.plain(config), folder, fields) as tracker:
+            yield tracker
+    else:
+        yield Tracker()

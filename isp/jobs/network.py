@@ -1,0 +1,75 @@
+"""The network that a training job starts from: a new one, or that of `init=`."""
+
+from pathlib import Path
+
+import torch
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, open_dict
+
+from isp import checks
+from isp.data.checkpoints import load_network
+from isp.jobs import build
+from isp.jobs.launch import given
+from isp.models import Network
+from isp.physics.geometry import Geometry
+from isp.solvers.learned import SHIPPED
+
+PARTS = {"model_input": "input", "model": "model"}  # config groups, and a checkpoint's keys
+
+
+def init_path(config: DictConfig) -> Path:
+    return SHIPPED if config.init == "shipped" else Path(config.init)
+
+
+def own_classes(config: DictConfig) -> list[str]:
+    """What a checkpoint of this job may name."""
+    return [*checks.listed(config.trust), *(config[group]._target_ for group in PARTS)]
+
+
+def adopt_init(config: DictConfig) -> Network | None:
+    """The network of `init=`. Its model and input become the config's, unless others are given."""
+    if config.init is None:
+        return None
+    initial = load_network(init_path(config), own_classes(config))
+    with open_dict(config):
+        for group, key in PARTS.items():
+            if not given(group):
+                config[group] = initial.description[key]
+    return initial
+
+
+def inherited_geometry(config: DictConfig, initial: Network | None) -> Geometry | None:
+    """The geometry of `init=`, unless an experiment has changed the default one."""
+    if initial is None or HydraConfig.get().runtime.choices["geometry"] != "paper":
+        return None
+    return initial.geometry if build.make(config.geometry) == Geometry.paper() else None
+
+
+def make_network(config: DictConfig, geometry: Geometry, initial: Network | None) -> Network:
+    torch.manual_seed(config.seed)
+    network = Network(geometry, build.plain(config.model_input), build.plain(config.model))
+    if network.takes_physics and given("model_input"):
+        raise ValueError(
+            f"{config.model._target_} takes the measurements, and reads no model_input"
+        )
+    if initial is not None:
+        _take_weights(network, initial, config.init)
+    return network
+
+
+def _take_weights(network: Network, initial: Network, source: str) -> None:
+    """With another count of sources or frequencies, the layers that read them start afresh."""
+    ours, theirs = network.state_dict(), initial.state_dict()
+    unfit = [name for name in ours if name not in theirs or ours[name].shape != theirs[name].shape]
+    for key in PARTS.values():
+        wanted, held = network.description[key], initial.description[key]
+        if wanted["_target_"] != held["_target_"] or (
+            wanted != held and (unfit or theirs.keys() - ours)
+        ):
+            raise ValueError(
+                f"init={source} has the {key} {held}, whose weights do not fit {wanted}. "
+                "Leave out the model's options to take the checkpoint's"
+            )
+    network.load_state_dict({k: w for k, w in theirs.items() if k not in unfit}, strict=False)
+    afresh = f", but for {', '.join(unfit)}, which this geometry changes" if unfit else ""
+    print(f"Starting from the weights of {source}{afresh}")

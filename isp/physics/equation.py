@@ -1,0 +1,146 @@
+"""The state equation J = chi (E_inc + G_DOI J): choice of solver, convergence and gradient."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from isp import devices
+from isp.physics.arrays import divide, energy
+from isp.physics.direct import PANEL, DirectSolver
+from isp.physics.krylov import KrylovSolver
+from isp.physics.operators import Operators
+
+SOLVERS = ("auto", "direct", "krylov")
+TOLERANCE = {torch.complex64: 3e-5, torch.complex128: 1e-10}
+MAX_DIRECT_BYTES = 2.2e9  # "auto" factors no larger matrix
+MAX_CYCLES = 6  # restarts of GMRES, or refinements of a direct solve
+CPU_BATCH_BYTES = 24e6  # of matrices factored together, so that they stay in the cache
+
+
+class ConvergenceError(ValueError):
+    """A forward solve missed its tolerance."""
+
+
+class StateEquation:
+    """The scattering problem of chi (B, N, N), ready for any incident fields.
+
+    A `direct` solve factors several scenes together; `equations` groups those for which that pays.
+    """
+
+    def __init__(self, ops: Operators, chi: Tensor, direct: bool, tolerance: float | None) -> None:
+        self.ops, self.chi = ops, chi
+        self.tolerance = tolerance or TOLERANCE[chi.dtype]
+        self.solve: Callable[[Tensor], Tensor]
+        if direct:
+            cells = int(chi.count_nonzero(dim=(1, 2)).max())
+            if (size := cells**2 * chi.itemsize) > MAX_DIRECT_BYTES:
+                devices.fits(f"a direct solve on {cells:,} cells", size, chi.device)
+            self.solve = DirectSolver(ops, chi)
+        else:
+            self.solve = KrylovSolver(ops, chi, self.tolerance / 2)
+
+    @devices.full_precision()
+    def current(self, incident: Tensor) -> Tensor:
+        """J (B, S, N, N) for incident fields of that shape, or (S, N, N) for all scenes."""
+        incident = incident.expand(len(self.chi), -1, -1, -1)
+        # Solvers get fields near 1, so that no amplitude overflows single precision.
+        scale = float(incident[0, :, ::4, ::4].abs().max()) or 1.0
+        if not 1e-6 < scale < 1e6:
+            return self.current(incident / scale) * scale
+        j = self.solve(incident)
+        # One mixture of the sources shows the residual of all, at the cost of one FFT.
+        index = torch.arange(incident.shape[1], device=j.device)
+        mixture = torch.exp(1j * index.square()).to(j.dtype)
+        mixed_incident = _mix(mixture, incident)
+        for _ in range(MAX_CYCLES):
+            mixed = _mix(mixture, j)
+            driven = self.chi * mixed_incident
+            residual = driven + self.chi * self.ops.g_doi(mixed) - mixed
+            size = torch.maximum(energy(driven, 2), energy(mixed, 2))
+            error = float(divide(energy(residual, 2), size).max().sqrt())
+            if error <= self.tolerance:
+                return j
+            if not error < 1:
+                break
+            chi = self.chi[:, None]
+            j += self.solve(incident + self.ops.g_doi(j) - divide(j, chi))
+        raise ConvergenceError(
+            f"the forward solve did not converge: its relative residual is {error:.1e} and the "
+            f"tolerance {self.tolerance:.0e}, with |chi| up to {float(self.chi.abs().max()):.3g}. "
+            'Try complex128 or solver="direct"'
+        )
+
+
+class InducedCurrent(torch.autograd.Function):
+    """J(chi), with dJ = (I - chi G_DOI)^-1 (E_tot dchi), which holds off the support too."""
+
+    @staticmethod
+    def forward(ctx: Any, chi: Tensor, equation: StateEquation, incident: Tensor) -> Tensor:
+        j = equation.current(incident)
+        ctx.equation, ctx.incident = equation, incident
+        ctx.save_for_backward(j)
+        return j
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        # G_DOI is symmetric, so the adjoint problem is the same scene under another illumination.
+        ops, incident = ctx.equation.ops, gradient.conj_physical()
+        adjoint = ops.g_doi(ctx.equation.current(incident)).add_(incident)
+        e_tot = ops.g_doi(ctx.saved_tensors[0]).add_(ctx.incident)
+        return e_tot.mul_(adjoint).sum(1).conj_physical(), None, None
+
+
+def equations(
+    ops: Operators, chi: Tensor, solver: str = "auto", tolerance: float | None = None
+) -> Iterator[tuple[list[int], StateEquation]]:
+    """Groups of the scenes chi (B, N, N), by index, each with its equation."""
+    chi = chi.detach()
+    chi = chi * (chi.abs() > torch.finfo(chi.dtype).tiny ** 0.5)  # so that 1/chi is finite
+    direct = _use_direct(ops, chi, solver)
+    for scenes in _batches(ops, chi, direct):
+        yield scenes, StateEquation(ops, chi[scenes], direct[scenes[0]], tolerance)
+
+
+def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[int]]:
+    """Indices of the scenes to solve together: those of like support size, for a direct solve."""
+    sizes = chi.count_nonzero(dim=(1, 2)).tolist()
+    budget = (CPU_BATCH_BYTES if chi.is_cpu else _allowance(chi.device)) / chi.itemsize
+    batch: list[int] = []
+    for index in sorted(range(len(chi)), key=sizes.__getitem__):
+        if not direct[index]:
+            yield [index]
+            continue
+        full = (len(batch) + 1) * (sizes[index] ** 2 + ops.e_inc.numel()) > budget
+        if batch and (full or sizes[index] > 1.1 * sizes[batch[0]] + PANEL):
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch
+
+
+def _use_direct(ops: Operators, chi: Tensor, solver: str) -> list[bool]:
+    """For each scene, whether to factor: by the two solvers' operation counts, if "auto"."""
+    cells = chi.count_nonzero(dim=(1, 2)).double()
+    if solver != "auto":
+        return ((cells == 0) | (solver == "direct")).tolist()
+    sources = len(ops.e_inc)
+    direct = 4 / 3 * cells**3 + (8 * sources + 300) * cells**2
+    # GMRES needs a few vectors for each mode that the object holds (Weyl's law).
+    phase = abs(ops.geometry.wavenumber * ops.geometry.cell_size) ** 2
+    vectors = 6 * sources + 2.5 * phase * chi.abs().sum((1, 2)).double() / (4 * torch.pi)
+    krylov = cells * vectors * (24 * vectors + 12_000) + 2e8 * vectors / sources
+    return ((direct <= krylov) & (cells**2 * chi.itemsize <= _allowance(chi.device))).tolist()
+
+
+def _allowance(device: torch.device) -> float:
+    """Bytes for the factors, which leave a small GPU room for the fields."""
+    return min(MAX_DIRECT_BYTES, devices.memory(device) / 4)
+
+
+def _mix(weights: Tensor, fields: Tensor) -> Tensor:
+    """The weighted sum over sources of fields (B, S, N, N)."""
+    return torch.stack([weights @ scene.flatten(1) for scene in fields]).view_as(fields[:, 0])

@@ -1,0 +1,27 @@
+"""The field of the sources in the empty background."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from isp.physics.geometry import Geometry
+
+
+def hankel0(k: complex, distance: NDArray) -> NDArray:
+    """H0(k r), of the first kind. For real k, J0 + i Y0 is ten times faster."""
+    if k.imag == 0:
+        return special.j0(k.real * distance) + 1j * special.y0(k.real * distance)
+    return special.hankel1(0, k * distance)
+
+
+def incident_field(geometry: Geometry, source: int, x: NDArray, y: NDArray) -> NDArray:
+    """E_inc of one source at one frequency, at the points (x, y) in metres.
+
+    It is amplitude (i/4) H0(k r) for a line source, and amplitude exp(i k d.r) for a plane wave.
+    """
+    k = geometry.wavenumber
+    if geometry.sources is None:
+        along_x, along_y = geometry.directions[source]
+        return geometry.amplitude * np.exp(1j * k * (along_x * x + along_y * y))
+    at_x, at_y = geometry.sources[source]
+    return 0.25j * geometry.amplitude * hankel0(k, np.hypot(x - at_x, y - at_y))

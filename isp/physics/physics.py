@@ -1,0 +1,134 @@
+"""The one object that does a geometry's physics."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from isp import devices
+from isp.physics.arrays import as_complex, check_shape, divide
+from isp.physics.backprop import backpropagate
+from isp.physics.detector import Detector
+from isp.physics.geometry import Geometry
+from isp.physics.green import VOLUME, Green
+from isp.physics.jacobian import Block, Jacobian
+from isp.physics.material import Material
+from isp.physics.operators import operators
+from isp.physics.state import Scattering, State
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Physics:
+    """data = detector(G_mea J), where J = chi (E_inc + G_DOI J) and chi = material(x).
+
+    It is immutable, and works on tensors, differentiably, on the geometry's grid as given. Data
+    and fields have an axis F before S if the geometry lists its wavelengths. It also has the
+    geometry's attributes, and serves wherever a geometry does.
+
+    Args:
+        geometry: a geometry, or a physics whose parts to keep.
+        like: a tensor whose device and precision `ops` takes. Default: complex64 on the CPU.
+            The methods follow their arguments.
+    """
+
+    geometry: Geometry
+    material: Material
+    ops: Green
+    detector: Detector
+
+    def __init__(
+        self,
+        geometry: "Geometry | Physics",
+        like: Tensor | None = None,
+        material: Material | None = None,
+        detector: Detector | None = None,
+    ) -> None:
+        if isinstance(geometry, Physics):
+            vars(self).update(vars(geometry))
+        else:
+            vars(self).update(geometry=geometry, material=Material(), ops=None, detector=Detector())
+        if self.ops is None or (like is not None and not self.ops.each[0].suits(like)):
+            each = tuple(operators(single, like) for single in self.geometry.per_frequency)
+            vars(self).update(ops=Green(each, self.geometry.multifrequency))
+        vars(self).update(material=material or self.material, detector=detector or self.detector)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "geometry":
+            raise AttributeError(name)
+        return getattr(self.geometry, name)
+
+    def __repr__(self) -> str:
+        return f"Physics({self.geometry}, {self.material}, {self.detector})"
+
+    def at(self, frequencies: Sequence[int]) -> Self:
+        """The physics at some of the geometry's wavelengths, by index. It keeps its axis F."""
+        if list(frequencies) == list(range(len(self.ops))):
+            return self
+        whole, part = self.geometry, copy(self)
+        wavelengths = [whole.wavelengths[n] for n in frequencies]
+        vars(part).update(
+            geometry=whole.replace(wavelength=wavelengths, mask=whole.mask[list(frequencies)]),
+            ops=Green(tuple(self.ops.each[n] for n in frequencies), multifrequency=True),
+        )
+        return part
+
+    def contrast(self, x: Tensor) -> Tensor:
+        """chi as (..., [F,] 1, N, N), ready to multiply a field."""
+        each = [self.material.contrast(x, ops.geometry)[..., None, :, :] for ops in self.ops]
+        return self.ops.join(each, VOLUME)
+
+    @devices.full_precision()
+    def solve(self, x: Tensor, tolerance: float | None = None, strict: bool = True) -> State:
+        """The fields and data of the unknowns x, (..., N, N).
+
+        Args:
+            tolerance: relative residual; by default 3e-5 in complex64 and 1e-10 in complex128.
+            strict: raise a ValueError if a solve does not converge; otherwise give that scene NaN.
+        """
+        x = as_complex("x", x)
+        check_shape("x", x, (self.geometry.pixels,) * 2)
+        green = Physics(self, x).ops
+        each = [
+            Scattering(ops, self.material.contrast(x, ops.geometry), tolerance, strict)
+            for ops in green
+        ]
+        return State(x, green, self.detector, each)
+
+    def linearise(self, state: State) -> Jacobian:
+        """The derivative of the data with respect to the unknowns, at `state`."""
+        blocks = []
+        for one in state.each:
+            modes, basis = one.receiver_fields()
+            u, weights = one.e_tot.flatten(-2), one.ops.mask.to(modes.real.dtype)
+            blocks.append(Block(u, modes.flatten(-2), basis, weights, one.e_sca_mea))
+        return Jacobian(self.material, Physics(self, state.x).ops, self.detector, blocks)
+
+    def born(self, e_tot: Tensor | None = None) -> Jacobian:
+        """The data equation G_mea (E_tot chi), linear in chi with E_tot held, or else E_inc."""
+        green, blocks = Physics(self, e_tot).ops, []
+        for ops, u in green.zip(green.e_inc if e_tot is None else e_tot, VOLUME):
+            basis, modes = ops.receiver_modes
+            weights, nothing = ops.mask.to(u.real.dtype), u.new_zeros(ops.mask.shape)
+            blocks.append(Block(u.flatten(-2), modes.flatten(-2), basis, weights, nothing))
+        return Jacobian(self.material, green, self.detector, blocks)
+
+    def project(self, x: Tensor) -> Tensor:
+        """The nearest unknowns that a passive object can have."""
+        return self.material.project(as_complex("x", x), self.geometry)
+
+    def backpropagate(self, e_sca_mea: Tensor) -> Tensor:
+        """BP's image at each frequency, (..., F, N, N). It has that axis for one frequency too."""
+        pairs = Physics(self, e_sca_mea).ops.zip(e_sca_mea)
+        return torch.stack([backpropagate(ops, data) for ops, data in pairs], dim=-3)
+
+    def norm(self, data: Tensor) -> Tensor:
+        """||data|| at each frequency, (..., F), in double precision so that none underflows."""
+        norms = torch.linalg.vector_norm(data, dim=(-2, -1), dtype=torch.complex128)
+        return norms if self.ops.multifrequency else norms[..., None]
+
+    def misfit(self, predicted: Tensor, measured: Tensor) -> Tensor:
+        """||predicted - measured|| / ||measured|| at each frequency, (..., F)."""
+        return divide(self.norm(predicted - measured), self.norm(measured)).float()

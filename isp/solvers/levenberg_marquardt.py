@@ -1,0 +1,179 @@
+"""One scene's damped Gauss-Newton iteration.
+
+K. Levenberg, Quarterly of Applied Mathematics 2, 164 (1944), with each unknown's damping scaled by
+its sensitivity, after D. Marquardt, J. SIAM 11, 431 (1963).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from isp.physics.arrays import abs2, energy, rms
+from isp.physics.equation import ConvergenceError
+from isp.physics.jacobian import Jacobian
+from isp.physics.state import State
+from isp.solvers.base import SOLVE_TOLERANCE, Problem, Solution
+from isp.solvers.optimisers import fista, largest_eigenvalue
+from isp.solvers.prior import TotalVariation
+from isp.solvers.weighting import inverse_deviations, whitened
+
+STEP_LENGTHS = (1.0, 0.4, 0.15)  # of the backtracking line search
+SPARSITY = 0.3  # the prior's weight on cells, against that on edges
+
+
+class Tikhonov(NamedTuple):
+    """The penalty sum weight |chi - centre|^2; both are (N, N)."""
+
+    centre: Tensor
+    weight: Tensor
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The first four are those of `GaussNewton`."""
+
+    inner: int
+    smoothing: float
+    lossy: bool
+    tolerance: float
+    reweighting: float = torch.inf  # the prior's scale, as a share of the largest contrast
+    whitening: bool = False  # of the residual, where every pair is measured
+    region: Tensor | None = None  # (N, N), the only cells that may change
+    tikhonov: Tikhonov | None = None
+
+
+class Fit(NamedTuple):
+    """Where an iteration ended. It holds no factors, so many can be kept."""
+
+    chi: Tensor  # (N, N)
+    converged: bool
+    history: list[float]
+    misfit: Tensor  # (F,)
+
+
+def stacked(fits: Sequence[Fit]) -> Solution:
+    chi, converged, history, misfit = map(list, zip(*fits, strict=True))
+    return Solution(torch.stack(chi), torch.tensor(converged), history, torch.stack(misfit))
+
+
+class LevenbergMarquardt:
+    """Starts at `chi` (N, N), after the misfits in `history`.
+
+    Each step linearises the measurements, solves that problem by FISTA, and backtracks on the
+    true cost.
+    """
+
+    def __init__(
+        self, settings: Settings, scene: Problem, chi: Tensor, history: Sequence[float] = ()
+    ) -> None:
+        self.settings, self.scene, self.history = settings, scene, list(history)
+        self.tikhonov = settings.tikhonov or Tikhonov(chi, torch.zeros_like(chi.real))
+        self._move_to(scene.physics.solve(self._complex(self._real(chi)), SOLVE_TOLERANCE))
+        self.converged = False
+        self.damping = 0.1
+        self.dual = chi.real.new_zeros(2, *self._real(chi).shape)
+
+    @property
+    def unexplained(self) -> float:
+        return self.scene.unexplained(self.misfits)
+
+    @property
+    def fit(self) -> Fit:
+        return Fit(self.chi, self.converged, self.history, self.misfits)
+
+    def run(self, steps: int) -> Self:
+        for _ in range(steps):
+            if not self.converged:
+                self.step()
+                self.history.append(self.misfit)
+        return self
+
+    def step(self) -> None:
+        settings, physics = self.settings, self.scene.physics
+        weights, whiten = inverse_deviations(self.scene, self.misfits), None
+        jacobian = physics.linearise(self.state).weighted(weights)
+        if settings.region is not None:
+            jacobian = jacobian.within(settings.region)
+        if settings.whitening and physics.geometry.mask.all():
+            jacobian, whiten = whitened(jacobian)
+
+        def residual(state: State) -> Tensor:
+            weighted = physics.ops.scaled(state.data - self.scene.data, weights)
+            return whiten(weighted) if whiten else weighted
+
+        sensitivity = jacobian.sensitivity()
+        typical = sensitivity.sum() / jacobian.blocks[0].u.shape[-1]
+        prior = self._prior(float(typical.sqrt()))
+
+        def cost(state: State) -> float:
+            data = energy(residual(state), 2).sum()
+            departure = (self.tikhonov.weight * abs2(state.x - self.tikhonov.centre)).sum()
+            return float(data + departure + prior(self._real(state.x)))
+
+        target = self._linear_solution(
+            jacobian, sensitivity + 0.1 * typical, residual(self.state), prior
+        )
+        before = cost(self.state)
+        for length in STEP_LENGTHS:
+            try:
+                state = physics.solve(torch.lerp(self.chi, target, length), SOLVE_TOLERANCE)
+            except ConvergenceError:
+                continue
+            if cost(state) < before:
+                change = (target - self.chi).norm()
+                self.converged = bool(change <= settings.tolerance * state.x.norm())
+                self.damping *= 0.3 if length == 1 else 4
+                self._move_to(state)
+                return
+        self.converged = self.damping > 1  # not even a short step down the gradient helps
+        self.damping = max(30 * self.damping, 0.3)
+
+    def _move_to(self, state: State) -> None:
+        self.state, self.chi = state, state.x
+        self.misfits = self.scene.physics.misfit(state.data, self.scene.data)
+        self.misfit = float(rms(self.misfits))
+
+    def _prior(self, slope: float) -> TotalVariation:
+        """Weighed against the `slope` that errors of the expected size give a cell's cost."""
+        weight = self.settings.smoothing * slope
+        scale = self.settings.reweighting * (float(self.chi.abs().max()) or 1.0)
+        edges = weight * len(self.chi) / 64  # so that an outline costs the same on any grid
+        return TotalVariation(self._real(self.chi), edges, weight * SPARSITY, scale)
+
+    def _linear_solution(
+        self, jacobian: Jacobian, diagonal: Tensor, residual: Tensor, prior: TotalVariation
+    ) -> Tensor:
+        """Minimise ||A d + r||^2 + damping diagonal |d|^2 + Tikhonov + prior over chi + d.
+
+        Each cell's step is scaled by `diagonal`, about that of A^H A.
+        """
+        root, slope = diagonal.rsqrt(), jacobian.adjoint(residual)
+        largest = largest_eigenvalue(lambda v: root * jacobian.normal(root * v), slope * root + 1)
+        slope = slope + self.tikhonov.weight * (self.chi - self.tikhonov.centre)
+        stiffness = self.damping * diagonal + self.tikhonov.weight
+        step = 1 / (largest * diagonal + stiffness)
+        if self.settings.region is not None:
+            step *= self.settings.region
+        start, stiffness = self._real(self.chi), stiffness.to(slope.dtype)
+        step = step[..., None].expand_as(start).contiguous()
+
+        def half_gradient(x: Tensor) -> Tensor:
+            change = self._complex(x) - self.chi
+            return self._real(jacobian.normal(change).addcmul_(change, stiffness).add_(slope))
+
+        def project(x: Tensor) -> Tensor:
+            return self._real(self.scene.physics.project(self._complex(x)))
+
+        proximal = prior.proximal(step / 2, self.dual, project)
+        return self._complex(fista(half_gradient, proximal, start, step, self.settings.inner))
+
+    def _real(self, chi: Tensor) -> Tensor:
+        """(N, N, C), as the prior takes it."""
+        return torch.view_as_real(chi) if self.settings.lossy else chi.real[..., None].contiguous()
+
+    def _complex(self, x: Tensor) -> Tensor:
+        lossy = self.settings.lossy
+        return torch.view_as_complex(x) if lossy else x[..., 0].to(self.scene.data.dtype)
