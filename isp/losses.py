@@ -1,7 +1,8 @@
 """The paper's losses, equations 11 and 14a-c.
 
 A loss is a callable `(chi_hat, batch) -> Loss`, or one that returns a scalar tensor to minimise.
-Its `needs` names the optional fields of `Batch` that it reads. Norms run over the whole batch.
+Its `needs` names the optional fields of `Batch` that it reads, and `supervised` is false if it
+never reads the truth. Norms run over the whole batch.
 """
 
 from dataclasses import dataclass
@@ -160,6 +161,10 @@ class MeasurementLoss:
     def __post_init__(self) -> None:
         checks.number("truth_weight", self.truth_weight, 0)
         checks.number("faint", self.faint, 0, 1)
+
+    @property
+    def supervised(self) -> bool:
+        return self.truth_weight > 0
 
     def __call__(self, chi_hat: Tensor, batch: Batch) -> Loss:
         predicted = torch.stack([self.predicted(chi, batch.physics) for chi in chi_hat])

@@ -1,9 +1,11 @@
 """A user's own package: a loss, a model and a scene family, named by `_target_`."""
 
+import signal
 import time
 from pathlib import Path
 
 import numpy as np
+import pytorch_lightning as pl
 import torch
 
 from isp.losses import CurrentLoss
@@ -37,6 +39,35 @@ class Failing(CurrentLoss):
     def __call__(self, chi_hat, batch):
         self.steps += 1
         return super().__call__(chi_hat, batch).objective * (torch.nan if self.steps > 2 else 1)
+
+
+class Greedy:
+    def __call__(self, chi_hat, batch):
+        return torch.empty(2**60, dtype=torch.uint8)
+
+
+class SignalledInFinaliser(CurrentLoss):
+    class Doomed:
+        def __del__(self):
+            signal.raise_signal(signal.SIGTERM)
+
+    def __call__(self, chi_hat, batch):
+        self.Doomed()
+        time.sleep(5)
+        return super().__call__(chi_hat, batch)
+
+
+class LockHistory(pl.Callback):
+    """From the second epoch on, history.csv cannot be replaced, as on Windows while it is open."""
+
+    def on_train_epoch_start(self, trainer, module):
+        def replace(source, target, replace=Path.replace):
+            if target.name == "history.csv":
+                raise PermissionError(13, "Access is denied")
+            return replace(source, target)
+
+        if trainer.current_epoch == 1:
+            Path.replace = replace
 
 
 class Shallow(torch.nn.Sequential):

@@ -1,8 +1,10 @@
 """Bad input gets a short message that names the cause, and costs no simulation."""
 
 import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from tests.forked import TINY, contents
+from isp.cli import _spelled_for_hydra
+from tests.forked import DATA, GEOMETRY, TINY, contents
 
 HUGE = "model.widths=[4096,4096,4096,4096,4096,4096,4096,4096] model.depth=16"
 
@@ -22,7 +24,16 @@ HUGE = "model.widths=[4096,4096,4096,4096,4096,4096,4096,4096] model.depth=16"
         ("geometry.sources.radius=0.04", "sources[0], at (0.04, 0) m, is inside the domain"),
         ("geometry.pixels=5", "geometry.pixels must be at least 6"),
         ("+geometry.amplitude=1e-20", "amplitude from 1e-12 to 1e+12"),
-        ("geometry.wavelength=[0.07,0.08]", "for one frequency"),
+        ("+epochs=3", "isp.train reads no option epochs"),
+        ("+data.eps_r=2", "isp.train reads no option data.eps_r"),
+        ("+optimizer.lr=0.1", "isp.train reads no option optimizer.lr"),
+        ("+logger.projet=mine", "isp.train reads no option logger.projet"),
+        ("model=unrolled model_input=sources", "takes the measurements, and reads no model_input"),
+        ("init=missing.ckpt", "there is no checkpoint file at missing.ckpt"),
+        ("init=shipped", "whose weights do not fit"),
+        ("+callbacks.mine=3", "callbacks.mine must name its class under _target_"),
+        ("+callbacks.mine._target_=no.Such", "cannot build callbacks.mine"),
+        ("+callbacks.mine._target_=torch.nn.ReLU", "must be of pytorch_lightning.Callback"),
         ("data.scenes._target_=tests.mine.Holed", "256 non-finite values"),
         ("data.scenes._target_=tests.mine.Misshapen", "it has shape (3, 4)"),
         ("loss._target_=no.Such", "No module named 'no'"),
@@ -58,6 +69,17 @@ def test_train_refuses(fork, options, message):
         ("evaluate solver=bp checkpoint=a.ckpt", "solver=bp uses no checkpoint"),
         ("evaluate solver=bp test_snr=[20,loud]", "got 'loud'"),
         ("evaluate solver=bp test_snr=auto", "got 'auto'"),
+        ("evaluate +snr=5", "isp.evaluate reads no option snr"),
+        ("evaluate solvers=[bp,magic]", "Available options in 'solver'"),
+        ("evaluate solvers=[bp,a/model.pt]", "a/model.pt is neither a solver nor a .ckpt"),
+        ("evaluate solvers=[bp,bp]", "solvers lists bp twice"),
+        ("evaluate solvers=[]", "solvers must be a list"),
+        ("evaluate solvers=[bp] solver=csi", "give solver or solvers, not both"),
+        ("evaluate solvers=[bp] checkpoint=a.ckpt", "none of solvers uses checkpoint"),
+        ("evaluate solvers=[{solver:csi,iteratons:3}]", "unexpected keyword argument 'iteratons'"),
+        ("train data=measurements data.folder=nowhere", "no folder of measurements at nowhere"),
+        ("generate data=measurements data.folder=.", "there is nothing to simulate"),
+        ("invert input=a.npz +geometry.size=1", "isp.invert reads no option geometry.size"),
         ("invert input=missing.exp", "missing.exp"),
         ("invert input=a.npz method=magic", "Available options in 'solver'"),
     ],
@@ -72,6 +94,18 @@ def test_bad_input_leaves_earlier_results_alone(fork, trained):
     for option in ("snr=loud", "geometry.sources.radius=0.01"):
         fork.fails("train", *TINY, f"output={trained}", option)
     assert contents(trained) == before
+
+
+@pytest.mark.parametrize("path", [".\\runs\\", "C:\\a b\\\\", "it\\'s", "\\\\server\\é\\"])
+def test_windows_paths_reach_the_job_as_typed(path):
+    words = _spelled_for_hydra("evaluate", [f"output={path}", f"solvers=[bp, {path}a.ckpt]"])
+    values = [option.value() for option in OverridesParser.create().parse_overrides(words)]
+    assert values == [path, ["bp", f"{path}a.ckpt"]]
+
+
+def test_an_added_option_that_another_refers_to_is_read(fork):
+    printed = fork("generate", *GEOMETRY, *DATA, "+count=3", "data.train=${count}")
+    assert "disks-train-3-" in printed and printed.startswith("Device: cpu")
 
 
 def test_a_sweep_goes_on_after_a_failed_job_and_then_fails(fork):

@@ -5,24 +5,29 @@ from pathlib import Path
 
 import pytest
 
+import isp
+
 ROOT = Path(__file__).parent.parent
 LAYERS = [
     {"train", "generate", "evaluate", "invert"},
     {"cli"},
     {"jobs"},
+    {"options", "reconstruction"},
+    {"result"},
     {"report"},
     {"training"},
     {"solvers"},
     {"data"},
     {"models", "losses", "metrics", "scenes"},
     {"physics"},
+    {"devices"},
     {"checks", "files", "weights"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 HOMES = {
     "hydra": {"cli", "jobs"},
-    "omegaconf": {"cli", "jobs"},
-    "pytorch_lightning": {"training"},
+    "omegaconf": {"cli", "jobs", "options"},
+    "pytorch_lightning": {"training", "report"},
     "wandb": {"report"},
 }
 
@@ -58,7 +63,9 @@ def test_imports_point_one_way():
 
 def test_the_public_names_load_no_framework():
     printed, modules = loaded("from isp import *; print(simulate.__name__)")
-    assert printed == "simulate\n"
+    assert (
+        printed == "simulate\n" and f"## {isp.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
+    )
     assert not modules & {"pytorch_lightning", "hydra", "omegaconf", "wandb", "matplotlib"}
 
 
@@ -68,6 +75,7 @@ def test_the_public_names_load_no_framework():
         *((name, "--help", f"python -m isp.{name}: ") for name in sorted(LAYERS[0])),
         ("train", "los=current", "error: there is no option los;"),
         ("train", "snr=loud", "error: snr (in dB) must be a finite number, got 'loud'"),
+        ("train", "+checkpoint=a.ckpt", "error: isp.train reads no option checkpoint; to start"),
         ("invert", "size=0.2", "error: give input=..."),
     ],
 )

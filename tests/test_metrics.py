@@ -5,6 +5,7 @@ import pytest
 import torch
 from scipy import ndimage
 
+import isp
 from isp.metrics import score, summarise
 
 
@@ -48,3 +49,11 @@ def test_statistics():
     expected = {"mean": 4, "median": 2.5, "std": 4.0825, "ci95": 6.496, "min": 1, "max": 10}
     assert summarise([1, 2, 3, 10]) == pytest.approx(expected, rel=1e-3)
     assert summarise([7]) == {"mean": 7, "median": 7, "std": 0, "ci95": 0, "min": 7, "max": 7}
+
+
+def test_the_public_score_takes_numpy_with_any_leading_axes():
+    chi = np.random.default_rng(0).random((2, 3, 8, 8))
+    assert isp.score(chi + 0.5, chi)["mse"] == pytest.approx(np.full((2, 3), 0.25))
+    assert isp.score(chi[0, 0], torch.tensor(chi[0, 0]).cfloat())["ssim"] == pytest.approx(1)
+    with pytest.raises(ValueError, match=r"one shape .* \(3, 8, 8\) and \(2, 3, 8, 8\)"):
+        isp.score(chi[0], chi)

@@ -5,21 +5,22 @@ import re
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from hydra import compose, initialize_config_dir
-from scipy import stats
 
 import isp
 from experiments.paper import claims, sweeps, tables
-from experiments.paper.intervals import Interval, interval, verdict
+from experiments.paper.claims import verdict
 from experiments.paper.report import CONTENTS, write_report
 from experiments.paper.results import NETWORKS, Results, image_measures
-from isp.options import CONF
 from isp.files import read_json
+from isp.options import CONF
+from isp.report.intervals import Interval, interval
 from isp.scenes import Austria, draw
 from tests.forked import Forked
 
@@ -78,22 +79,26 @@ def test_bim_and_the_networks_meet_the_same_measurements(output):
 
 def test_table_1_agrees_with_the_jobs_own_metrics(output):
     table = pd.read_csv(output / "report/table1.csv")
-    assert list(table.solver) == ["bp", "bp", "bim", *NETWORKS] * 2  # BP also on BIM's scenes
-    for snr, name, count, *values in table.itertuples(index=False):
-        job = "bim" if count == 2 else f"{'field_5dB' if name == 'bp' else name}-seed0"
+    assert list(table.solver) == ["bp", "bim", *NETWORKS] * 2
+    for row in table.to_dict("records"):
+        name, snr = row["solver"], round(row["test_snr"])
+        job = "bim" if name == "bim" else f"{'field_5dB' if name == 'bp' else name}-seed0"
         own = read_json(output / f"digits/{job}-at{snr}dB/metrics.json")["results"][name != "bp"]
-        expected = [own[m][s] for m in ("mse", "ssim") for s in ("mean", "median", "std")]
-        assert values == pytest.approx(expected, rel=1e-4)
-    assert rf"5 & field\_5dB & 3 & {values[0]:.3f} &" in (output / "report/table1.tex").read_text()
+        for measure, statistic in product(("mse", "ssim"), ("mean", "median", "std", "ci95")):
+            assert row[f"{measure}_{statistic}"] == pytest.approx(own[measure][statistic], rel=1e-4)
+    assert r"5 dB & field\_5dB & 3 &" in (output / "report/table1.tex").read_text()
 
 
-def test_the_page_holds_everything_itself(output):
+def test_the_page_holds_everything_itself_and_a_rehearsal_gives_no_verdicts(output):
     page = (output / "report/index.html").read_text()
-    assert "not run" not in page.lower() and "intervals cover scenes only" in page
+    assert "not run" not in page.lower() and "rehearsal" in page
+    assert not re.search("holds<|contradicted|not shown", page.replace("What holds", ""))
     sources = re.findall(r'(?:src|href)="(.*?)"', page)
     embedded = {base64.b64decode(text.removeprefix("data:image/png;base64,")) for text in sources}
-    assert embedded == {path.read_bytes() for path in output.glob("report/*.png")}
-    assert len(embedded) + len(list(output.glob("report/*.tex"))) == len(CONTENTS) + 2
+    pictures = list(output.glob("report/*.png"))
+    assert embedded == {path.read_bytes() for path in pictures}
+    assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in pictures)
+    assert len(embedded) + len(list(output.glob("report/*.tex"))) == len(CONTENTS)
 
 
 def test_a_second_call_redoes_only_what_is_missing(calls):
@@ -109,7 +114,9 @@ def test_a_partial_report_says_what_was_not_run_and_escapes_text(output, tmp_pat
     record.write_text(record.read_text().replace("torch.optim.SGD", "<i>SGD"))
     made_up = claims.Claim("a <i> & b", lambda *_: {"x": pd.DataFrame([1.0, 1.1, 1.2])})
     monkeypatch.setattr(claims, "CLAIMS", (claims.CLAIMS[0], made_up))
+    monkeypatch.setattr("experiments.paper.results.MIN_SEEN", 0)
     page = write_report(tmp_path).read_text()
+    assert "intervals cover scenes only" in page
     assert "<i>" not in page and "&lt;i&gt;SGD" in page and "a &lt;i&gt; &amp; b" in page
     assert page.count("Not run.") == len(CONTENTS)
     verdicts = pd.read_csv(tmp_path / "report/verdicts.csv").verdict
@@ -161,31 +168,8 @@ def test_every_claim_points_the_right_way(output, sign, expected):
     assert set(comparisons.seeds) == {3}
     # Scenes differ by far more than the methods do: only pairing can resolve these.
     assert list(comparisons.margin[:3]) == pytest.approx(sign * np.array([0.2, 0.3, 0.15]), 0.01)
-    means = tables.statistics(results, "digits", ["bim", "field_5dB"])["MSE mean"]
+    means = tables.statistics(results, "digits", ["bim", "field_5dB"], "bim").mse_mean
     assert list(sign * means - 2.95) == pytest.approx([0.8, 0.25, 0.8, 0.3], abs=1e-3)
-
-
-def test_one_seed_gives_the_paired_t_interval():
-    a, b = np.random.default_rng(0).normal(size=(2, 12))
-    ours = interval(pd.DataFrame(a) - pd.DataFrame(b[:9]))  # as when BIM has fewer scenes
-    expected = stats.ttest_rel(a[:9], b[:9]).confidence_interval()
-    assert ours[1:] == pytest.approx((*expected, 9, 1))
-
-
-def test_many_scenes_do_not_hide_the_spread_of_seeds():
-    ours = interval(pd.DataFrame([[0.1, 0.2, 0.6]] * 2000))
-    assert ours[1:3] == pytest.approx(stats.ttest_1samp([0.1, 0.2, 0.6], 0).confidence_interval())
-    assert ours.sign == 0
-
-
-@pytest.mark.parametrize("seed_spread", [0, 0.1, 1])
-def test_intervals_cover_the_truth(seed_spread):
-    rng = np.random.default_rng(0)
-    draws = (
-        rng.normal(size=(50, 1)) + rng.normal(0, seed_spread, 3) + rng.normal(size=(50, 3))
-        for _ in range(300)
-    )
-    assert 0.9 < np.mean([interval(pd.DataFrame(table)).sign == 0 for table in draws]) < 0.995
 
 
 def test_a_claim_needs_all_of_its_comparisons():

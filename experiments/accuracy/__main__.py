@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.accuracy import learned, measured
+from experiments.accuracy import ideas, learned, measured
 from experiments.accuracy.runs import Runs
 
 TABLES = {
@@ -13,6 +13,7 @@ TABLES = {
     for table in (
         *(measured.solvers, measured.rod, measured.trained),
         *(learned.hybrid, learned.austria, learned.rivals, learned.ablation, learned.refinement),
+        *(ideas.ideas, ideas.no_truth),
     )
 }
 

@@ -3,13 +3,11 @@
 import time
 from collections.abc import Iterator
 
-import torch
 from numpy.typing import NDArray
 
 import isp
 from experiments.accuracy.cases import WEI_CHEN_SNR, WEI_CHEN_TEST, fresnel, rod_of, wei_chen
 from experiments.accuracy.runs import Runs
-from isp.metrics import score
 
 METHODS = ("bp", "born", "bim", "csi", "mrcsi", "som", "gauss_newton")
 Case = tuple[isp.Geometry, NDArray, NDArray]
@@ -56,7 +54,7 @@ def trained(runs: Runs) -> Iterator[dict[str, str]]:
 
 def _wei_chen_benchmark(runs: Runs) -> Case:
     geometry, chi, clean = wei_chen(runs.public, WEI_CHEN_TEST)
-    return geometry, chi, isp.add_noise(geometry, clean, WEI_CHEN_SNR)
+    return geometry, chi, isp.add_noise(geometry, clean, WEI_CHEN_SNR, seed=0)
 
 
 def _cell(case: Case, method: str, **options: str) -> str:
@@ -65,6 +63,5 @@ def _cell(case: Case, method: str, **options: str) -> str:
     started = time.perf_counter()
     result = isp.reconstruct(geometry, data, method, **options)  # type: ignore[arg-type]
     seconds = (time.perf_counter() - started) / len(chi)
-    found = torch.tensor(result.chi, dtype=torch.cfloat)
-    errors = score(found, torch.tensor(chi))["relative_error"]
+    errors = isp.score(result.chi, chi)["relative_error"]
     return f"{errors.mean():.2%}, {seconds:.2g} s"

@@ -24,9 +24,8 @@ def step(settings: Settings) -> Iterator[Row]:
     geometry, size = settings.geometry, settings.pick(2, 16, 16)
     chi = torch.tensor(digits(geometry, size))
     fields: Any = isp.simulate(geometry, chi, oversample=1)
-    arrays = {"chi": chi, "e_sca_mea": fields.e_sca_mea, "e_tot": fields.e_tot}
-    arrays["intensity"] = fields.e_tot.abs().square().sum(1)
-    samples = Samples(arrays, list(range(size)), torch.full((size,), 20.0), [0] * size)
+    snr, intensity = torch.full((size,), 20.0), fields.e_tot.abs().square().sum(1)
+    samples = Samples(list(range(size)), snr, [0] * size, fields.e_sca_mea, chi, intensity)
     torch.manual_seed(SEED)
     unet = {"_target_": "isp.models.UNet", "widths": [64, 128, 256]}
     network = Network(geometry, {"_target_": "isp.models.BackPropagation"}, unet)
@@ -36,7 +35,8 @@ def step(settings: Settings) -> Iterator[Row]:
     def take(loss: Any) -> None:
         module = Reconstructor(network, loss, sgd, halving, clip=3000)
         optimizer.zero_grad()
-        module.training_step(samples)["loss"].backward()
+        read = samples._replace(e_tot=fields.e_tot) if "e_tot" in loss.needs else samples
+        module.training_step(read)["loss"].backward()
         module.on_before_optimizer_step(optimizer)
         optimizer.step()
 

@@ -1,12 +1,11 @@
 """The paper's claims, each as paired differences that it says are positive."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import pandas as pd
 
-from experiments.paper.intervals import interval, verdict
 from experiments.paper.results import (
     AUSTRIA,
     CLASSICAL,
@@ -16,6 +15,7 @@ from experiments.paper.results import (
     NotRun,
     Results,
 )
+from isp.report.intervals import Interval, interval
 from isp.scenes import Austria
 
 Error = Callable[[str, str, float], pd.DataFrame]  # of (scenes, method, SNR); lower is better
@@ -176,6 +176,12 @@ CLAIMS = (
     ),
     Claim("The undivided losses' larger step helps (our question)", dividing),
 )
+
+
+def verdict(margins: Iterable[Interval]) -> str:
+    """On the claim that every margin is positive."""
+    signs = {margin.sign for margin in margins}
+    return "contradicted" if -1 in signs else "holds" if signs == {1} else "not shown"
 
 
 def judge(results: Results) -> tuple[pd.DataFrame, pd.DataFrame]:

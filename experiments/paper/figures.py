@@ -7,34 +7,29 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from experiments.paper.intervals import interval
 from experiments.paper.results import AUSTRIA, CLASSICAL, MISMATCHED, NETWORKS, SNRS, Results
-from isp.report.figures import permittivity
+from isp.report.figures import draw_scenes
+from isp.report.intervals import interval
 from isp.scenes import Austria
 
 EXAMPLES = 5
+INCHES = 1.15  # a scene, enough for the longest row label
 CONTRAST_BINS = np.linspace(0, 4, 9)
 COLOURS = {"bp": "0.6", "bim": "black", "contrast": "C0", "current": "C2", "field": "C1"}
 
 
 def examples(results: Results, scenes: str, methods: Sequence[str]) -> Figure:
-    """A panel for each test SNR, all on the truth's colour range."""
-    truth = results.images(scenes)[:EXAMPLES]
+    """A panel for each test SNR."""
+    truth = {"truth": results.images(scenes)[:EXAMPLES]}
     panels = {
-        f"tested at {snr} dB": {"truth": truth}
+        f"tested at {snr} dB": truth
         | {method: results.images(scenes, method, snr)[:EXAMPLES] for method in methods}
         for snr in SNRS
     }
-    figure, axes = _grid(results, panels)
-    low, high = axes[0, 0].images[0].get_clim()[0], permittivity(truth, results.geometry).real.max()
-    for image in (image for ax in axes.flat for image in ax.images):
-        image.set_clim(low, high)
-    figure.colorbar(axes[0, 0].images[0], ax=axes, label=r"Re $\varepsilon_r$", aspect=35)
-    return figure
+    return _side_by_side(results, panels)
 
 
 def austria(results: Results) -> Figure:
-    """Each column is on its own truth's colour range, or the weak scenes would be invisible."""
     rows = {"truth": results.images("austria")}
     rows |= {method: results.images("austria", method, 20) for method in AUSTRIA}
     titles, count = ("(a) all parts", "(b) the annulus", "(c) the left disk"), len(Austria.VALUES)
@@ -42,10 +37,7 @@ def austria(results: Results) -> Figure:
         title: {label: maps[n * count : (n + 1) * count] for label, maps in rows.items()}
         for n, title in enumerate(titles)
     }
-    figure, axes = _grid(results, panels)
-    for ax, value in zip((ax for ax in axes[-1] if ax.images), Austria.VALUES * 3, strict=True):
-        ax.set_xlabel(rf"$\varepsilon_r$ = {value:g}")
-    return figure
+    return _side_by_side(results, panels)
 
 
 def error_by_contrast(results: Results) -> Figure:
@@ -75,26 +67,16 @@ def error_by_snr(results: Results) -> Figure:
     return _with_legend(figure, ax)
 
 
-def _grid(results: Results, panels: Mapping[str, Mapping[str, NDArray]]) -> tuple[Figure, NDArray]:
-    """Panels side by side, with a narrow empty column between them, each with the same rows."""
+def _side_by_side(results: Results, panels: Mapping[str, Mapping[str, NDArray]]) -> Figure:
+    """Panels with the same rows, each scene on the colour range of its truth."""
     first = next(iter(panels.values()))
-    count = len(first["truth"])
-    widths = (([1.0] * count + [0.15]) * len(panels))[:-1]
-    figure = Figure((0.85 * sum(widths) + 2, 0.85 * len(first) + 0.6), layout="compressed")
-    axes = figure.subplots(len(first), len(widths), width_ratios=widths)
-    for ax in axes.flat:
-        ax.set(xticks=[], yticks=[], frame_on=False)
-    for n, (title, rows) in enumerate(panels.items()):
-        panel = axes[:, n * (count + 1) :][:, :count]
-        panel[0, count // 2].set_title(title)
-        tops = permittivity(rows["truth"], results.geometry).real.max((1, 2))
-        for row, maps in zip(panel, rows.values(), strict=True):
-            images = permittivity(maps, results.geometry).real
-            for ax, image, top in zip(row, images, tops, strict=False):  # BIM may have fewer
-                ax.imshow(image, origin="lower", vmin=results.geometry.background.real, vmax=top)
-    for ax, label in zip(axes[:, 0], first, strict=True):
-        ax.set_ylabel(label, rotation=0, ha="right", va="center")
-    return figure, axes
+    size = (len(first["truth"]) + 0.4) * len(panels), len(first) + 0.9
+    figure = Figure((INCHES * size[0], INCHES * size[1]), layout="constrained")
+    for part, (title, rows) in zip(figure.subfigures(1, len(panels)), panels.items(), strict=True):
+        draw_scenes(part, rows, results.geometry)
+        part.suptitle(title)
+    figure.supxlabel(r"Re $\varepsilon_r$", fontsize="medium")
+    return figure
 
 
 def _style(method: str) -> dict:

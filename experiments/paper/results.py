@@ -10,6 +10,7 @@ from isp import Geometry
 from isp.data.checkpoints import load_network
 from isp.data.results import read_arrays
 from isp.files import read_json
+from isp.report.comparison import by_seed
 from isp.scenes import Austria
 
 CLASSICAL = ("bp", "bim")
@@ -18,6 +19,7 @@ MISMATCHED = ("contrast_20dB", "contrast_5dB", "field_20dB", "field_5dB")
 UNDIVIDED = ("current_clean_undivided", "field_5dB_undivided")
 AUSTRIA = ("current_20dB", "field_20dB")
 SNRS = (20, 5)
+MIN_SEEN = 1000  # scenes over all epochs: one epoch of the paper's
 
 
 class NotRun(LookupError):
@@ -30,6 +32,7 @@ class Results:
     Attributes:
         scores: a row for each scene set, method, test SNR, seed and scene.
         training: the config of one of the networks.
+        rehearsal: whether the networks are too briefly trained for their scores to mean anything.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -39,6 +42,9 @@ class Results:
         if not (trained and scored):
             raise ValueError(f"{folder} holds no finished study")
         self.training = read_json(trained[0] / "run.json")["config"]
+        self.rehearsal = (
+            self.training["data"]["train"] * self.training["trainer"]["epochs"] < MIN_SEEN
+        )
         self.geometry = load_network(trained[0] / "model.ckpt").geometry
         self._images: dict[tuple[str, str, float | None], NDArray] = {}
         rows = pd.concat([table for job in scored for table in self._read(job)])
@@ -46,12 +52,15 @@ class Results:
         # Every job scores BP, and some studies overlap.
         self.scores = rows.drop_duplicates(["scenes", "method", "test_snr", "seed", "scene"])
 
-    def get(self, scenes: str, method: str, snr: float, measure: str) -> pd.DataFrame:
-        """Values with a row a scene and a column a seed. BP's and BIM's columns are all alike."""
+    def rows(self, scenes: str, method: str, snr: float) -> pd.DataFrame:
         rows = self.scores.query("scenes == @scenes and method == @method and test_snr == @snr")
         if rows.empty:
             raise NotRun(f"{method} on {scenes} at {snr} dB")
-        values = rows.pivot(index="scene", columns="seed", values=measure)
+        return rows
+
+    def get(self, scenes: str, method: str, snr: float, measure: str) -> pd.DataFrame:
+        """Values with a row a scene and a column a seed. BP's and BIM's columns are all alike."""
+        values = by_seed(self.rows(scenes, method, snr), measure)
         return pd.DataFrame(dict.fromkeys(self.seeds, values[0])) if method in CLASSICAL else values
 
     def images(self, scenes: str, method: str = "truth", snr: float | None = None) -> NDArray:

@@ -45,7 +45,9 @@ def inherited_geometry(config: DictConfig, initial: Network | None) -> Geometry 
     return initial.geometry if build.make(config.geometry) == Geometry.paper() else None
 
 
-def make_network(config: DictConfig, geometry: Geometry, initial: Network | None) -> Network:
+def make_network(
+    config: DictConfig, geometry: Geometry, initial: Network | None, supervised: bool
+) -> Network:
     torch.manual_seed(config.seed)
     network = Network(geometry, build.plain(config.model_input), build.plain(config.model))
     if network.takes_physics and given("model_input"):
@@ -54,6 +56,9 @@ def make_network(config: DictConfig, geometry: Geometry, initial: Network | None
         )
     if initial is not None:
         _take_weights(network, initial, config.init)
+    elif not supervised and hasattr(network.model, "start_as_identity"):
+        # A random output can lie in a wrong minimum of the misfit, from which only a truth leads.
+        network.model.start_as_identity()
     return network
 
 

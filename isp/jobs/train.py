@@ -53,7 +53,8 @@ def run(config: DictConfig, device: torch.device) -> None:
         raise ValueError(f"a batch of {batch_size} does not split evenly over {processes} devices")
     parts = values["model_input"], values["model"]
     require_room(geometry, *parts, needs, batch_size // processes, device)
-    network = make_network(config, geometry, initial)
+    supervised = train.has_truth and getattr(loss, "supervised", True)
+    network = make_network(config, geometry, initial, supervised)
     network.training_record = {
         "loss": config.loss._target_.rpartition(".")[2].removesuffix("Loss").lower(),
         "train_snr": values["snr"],

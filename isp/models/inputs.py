@@ -26,11 +26,6 @@ def as_channels(images: list[Tensor]) -> Tensor:
     return torch.view_as_real(last.contiguous()).flatten(-2).permute(0, 3, 1, 2)
 
 
-def source_contrasts(j: Tensor, e_tot: Tensor) -> Tensor:
-    """J conj(E_tot) / mean_s |E_tot|^2, (B, S, n, n): what each source says that chi is."""
-    return j * e_tot.conj() * abs2(e_tot).mean(1, keepdim=True).reciprocal()
-
-
 @dataclass(frozen=True)
 class BackPropagation:
     """The paper's input: Re and Im of the BP image."""
@@ -114,8 +109,9 @@ class DominantCurrent:
         return 2 * geometry.data_shape[-2] * len(geometry.wavelengths)
 
     def __call__(self, e_sca_mea: Tensor, physics: Physics) -> Tensor:
-        pairs = physics.ops.zip(e_sca_mea)
-        return as_channels([source_contrasts(*self.fields(ops, data)) for ops, data in pairs])
+        """J conj(E_tot) / mean_s |E_tot|^2: what each source says that chi is."""
+        fields = [self.fields(ops, data) for ops, data in physics.ops.zip(e_sca_mea)]
+        return as_channels([j * e.conj() / abs2(e).mean(1, keepdim=True) for j, e in fields])
 
     def fields(self, ops: Operators, e_sca_mea: Tensor) -> tuple[Tensor, Tensor]:
         """J and E_tot at one frequency, each (B, S, N, N), for a source of unit amplitude."""

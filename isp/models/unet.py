@@ -57,6 +57,11 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(widths[0], 2 * stride**2, 1)
         self.stride = stride
 
+    def start_as_identity(self) -> None:
+        """Zero the last layer, so that the output is the input's estimate of chi, or else zero."""
+        for parameter in self.head.parameters():
+            nn.init.zeros_(parameter)
+
     def forward(self, images: Tensor) -> Tensor:
         x, skips = self.down[0](pad_for_pooling(images, len(self.up))), []
         for stage in list(self.down)[1:]:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from isp import checks
-from isp.models.inputs import as_channels, ridged, source_contrasts
-from isp.models.residual import ResidualUNet
+from isp.models.inputs import as_channels, ridged
+from isp.models.unet import UNet
 from isp.physics.geometry import Geometry
 from isp.physics.operators import Operators, derived, operators
 from isp.physics.physics import Physics
@@ -15,6 +15,8 @@ from isp.physics.subspace import signal_subspace
 
 CUT = 0.1  # modes that radiate under this share of the strongest are lost in the noise
 FLOOR = 0.01  # of the largest |chi|^2: where the guess is empty, a little current may still flow
+EMPTY = 1e-6  # a contrast that counts as none
+MEANS = 4  # images from `source_means`
 RIDGE = 0.01  # the noise's share of the data's power, at 20 dB
 
 
@@ -23,11 +25,11 @@ class Unrolled(nn.Module):
 
     1. the data equation: J = argmin ||G_mea J - E_sca_mea||^2 + lambda ||J / chi||^2, the current
        that explains the data from where the guess has matter;
-    2. the state equation: E_tot = E_inc + G_DOI J, so each source says that chi is J / E_tot;
-    3. a `ResidualUNet` reads those images and the guess, and adds its correction.
+    2. the state equation: E_tot = E_inc + G_DOI J, so that chi should be J / E_tot;
+    3. a `UNet` reads that and other means over the sources, and adds its correction to the guess.
 
     Gradients pass through all steps, as in the model-based deep learning of Aggarwal, Mani and
-    Jacob, IEEE Trans. Medical Imaging 38, 394 (2019).
+    Jacob, IEEE Trans. Medical Imaging 38, 394 (2019). The weights suit any number of antennas.
 
     Args:
         steps: each has its own weights.
@@ -39,34 +41,54 @@ class Unrolled(nn.Module):
         self,
         geometry: Geometry,
         steps: int = 3,
-        widths: Sequence[int] = (32, 40, 48),
+        widths: Sequence[int] = (16, 32, 48),
         coarsening: int = 2,
     ) -> None:
         super().__init__()
         self.coarsening = checks.integer("coarsening", coarsening, 1, 8)
-        channels = 2 * (geometry.data_shape[-2] * len(geometry.wavelengths) + coarsening**2)
-        self.steps = nn.ModuleList(
-            ResidualUNet(channels, coarsening, widths)
-            for _ in range(checks.integer("steps", steps, 1, 32))
-        )
+        channels = 2 * (MEANS * len(geometry.wavelengths) + coarsening**2)
+        steps = checks.integer("steps", steps, 1, 32)
+        self.norms = nn.ModuleList(nn.BatchNorm2d(channels) for _ in range(steps))
+        self.steps = nn.ModuleList(UNet(channels, coarsening, widths) for _ in range(steps))
+
+    def start_as_identity(self) -> None:
+        for step in self.steps:
+            step.start_as_identity()  # type: ignore[operator]
 
     def forward(self, e_sca_mea: Tensor, physics: Physics) -> Tensor:
         """Re and Im of chi, (B, 2, N, N), with N rounded up to a multiple of `coarsening`."""
         side = -(-physics.geometry.pixels // self.coarsening)
         data = e_sca_mea / physics.geometry.amplitude
         chi = data.real.new_zeros(len(data), 2, side * self.coarsening, side * self.coarsening)
-        for step in self.steps:
+        for norm, step in zip(self.norms, self.steps, strict=True):
             guess = nn.functional.pixel_unshuffle(chi, self.coarsening)
             with torch.autocast(data.device.type, enabled=False):
                 matter = guess.square().sum(1).flatten(1)
-                matter = matter + FLOOR * matter.amax(1, keepdim=True) + 1e-6
-                images = []
-                for fine, measured in physics.ops.zip(data):
-                    ops = _coarse(fine, side)
-                    j = weighted_current(ops, measured, matter)
-                    images.append(source_contrasts(j, ops.g_doi(j).add_(ops.e_inc)))
-            chi = chi + step(torch.cat([as_channels(images), guess], dim=1)).float()
+                matter = matter + FLOOR * matter.amax(1, keepdim=True) + EMPTY
+                coarse = [(_coarse(ops, side), part) for ops, part in physics.ops.zip(data)]
+                means = [source_means(o, weighted_current(o, part, matter)) for o, part in coarse]
+            images = torch.cat([as_channels(means), guess], dim=1)
+            chi = chi + step(norm(images.contiguous(memory_format=torch.channels_last))).float()
         return chi
+
+
+def source_means(ops: Operators, j: Tensor) -> Tensor:
+    """What currents (B, S, n, n) say of each cell, as complex images (B, `MEANS`, n, n).
+
+    They are J / E_tot, J / E_inc and E_tot / E_inc, each by least squares over the sources; and
+    the sizes of J and of E_tot, which show a strong object and its shadow whatever the phases.
+    """
+    e_inc, e_tot = ops.e_inc, ops.g_doi(j).add_(ops.e_inc)
+    incident, total, current = (_power(field) for field in (e_inc, e_tot, j))
+    sizes = torch.complex((current / incident + EMPTY**2).sqrt(), (total / incident).log())
+    reference = e_inc.conj_physical() / incident
+    ratios = (j * e_tot.conj()).sum(1) / total, (j * reference).sum(1), (e_tot * reference).sum(1)
+    return torch.stack([*ratios, sizes], dim=1)
+
+
+def _power(fields: Tensor) -> Tensor:
+    """sum_s |field|^2."""
+    return torch.view_as_real(fields).square().sum(-4).sum(-1)
 
 
 def weighted_current(ops: Operators, e_sca_mea: Tensor, weight: Tensor) -> Tensor:

@@ -80,6 +80,7 @@ class Physics:
         each = [self.material.contrast(x, ops.geometry)[..., None, :, :] for ops in self.ops]
         return self.ops.join(each, VOLUME)
 
+    @devices.memory_errors("solve fewer scenes at once, or use fewer pixels")
     @devices.full_precision()
     def solve(self, x: Tensor, tolerance: float | None = None, strict: bool = True) -> State:
         """The fields and data of the unknowns x, (..., N, N).

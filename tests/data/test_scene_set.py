@@ -1,6 +1,9 @@
+import io
 import json
 import shutil
+import signal
 from dataclasses import replace
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -125,3 +128,40 @@ def test_the_size_on_disk_is_foreseen(scenes):
     filled = float((scenes.read("chi", range(20)) != 0).float().mean())
     foreseen = 20 * shards.scene_bytes(RIG, scenes.volume_fields, filled)
     assert foreseen == pytest.approx(scenes.paths[0].stat().st_size, rel=0.15)
+
+
+def test_a_scene_set_is_a_dataset_that_simulates_what_it_is_asked_for(tmp_path):
+    geometry = RIG.replace(wavelength=[0.075, 0.1])
+    scenes = isp.SceneSet(str(tmp_path), "disks", geometry, FAMILY, "test", 502)
+    last = scenes[-1]
+    assert [path.exists() for path in scenes.paths] == [False, True]
+    close(last.e_sca_mea, isp.simulate(geometry, last.chi, 1).e_sca_mea.numpy())
+    (batch,) = torch.utils.data.DataLoader(torch.utils.data.Subset(scenes, [500, 501]), 2)
+    assert batch.e_sca_mea.shape == (2, 2, 4, 8) and torch.equal(batch.chi[1], last.chi)
+    with h5py.File(scenes.paths[1]) as file:  # beside the set's own handle
+        assert file["bp"].shape == (2, 16, 16)
+    with pytest.raises(IndexError):
+        scenes[502]
+
+
+@pytest.mark.parametrize("call", ["seek", "write", "truncate", "flush"])
+def test_a_signal_inside_hdf5_waits_until_the_file_is_closed(scenes, monkeypatch, call):
+    """Each call that HDF5 makes on its stream, from creating to closing, brings a Ctrl-C."""
+    streams, raised = [], []
+
+    def interrupted(self, *arguments):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raised.append(call)
+            raise
+        return getattr(io.FileIO, call)(self, *arguments)
+
+    def opened(path, mode):
+        streams.append(type("Stream", (io.FileIO,), {call: interrupted})(path, mode))
+        return streams[-1]
+
+    monkeypatch.setattr(Path, "open", opened)
+    with pytest.raises(KeyboardInterrupt):
+        scenes.generate()
+    assert not raised and streams[0].closed and not list(scenes.folder.glob("*.h5*"))

@@ -1,8 +1,11 @@
 import json
+import shutil
 
 import h5py
 import numpy as np
 import pandas as pd
+import pytest
+from scipy import stats
 
 import isp
 from tests.forked import DATA, GEOMETRY, RIG
@@ -43,3 +46,26 @@ def test_another_geometry_is_refused_by_name(fork, trained):
     message = fork.fails("evaluate", *options, "geometry.kernel=richmond", "geometry.size=0.11")
     assert "size (0.1 against 0.11), kernel (corrected against richmond)" in message
     assert not any(fork.folder.iterdir())
+
+
+def test_solvers_and_checkpoints_are_compared_in_one_table(fork, trained):
+    shutil.copytree(trained, fork.folder / "é 1")
+    names = ["bp", "é 1/model.ckpt", "fast", "csi iterations=20"]
+    entries = "bp,'é 1/model.ckpt',{solver:csi,iterations:2,name:fast},{solver:csi,iterations:20}"
+    options = "evaluate", *DATA, f"solvers=[{entries}]", "output=run"
+    assert "MSE less bp's" in fork(*options)
+    table, scenes = (pd.read_csv(fork.folder / f"run/{n}.csv") for n in ("comparison", "scenes"))
+    assert list(table.solver) == names * 2 and list(table.test_snr) == [20] * 4 + [5] * 4
+    own = json.loads((trained / "metrics.json").read_text())["results"]
+    assert list(table.mse_mean[:2]) == pytest.approx([row["mse"]["mean"] for row in own])
+    mse = scenes.query("test_snr == 20").pivot(index="scene", columns="solver", values="mse")
+    low, high = stats.ttest_rel(mse[names[3]], mse["bp"]).confidence_interval()
+    row = table.iloc[3]
+    assert row.mse_difference - row.mse_difference_ci95 == pytest.approx(low, rel=1e-4) and high < 0
+    assert table.mse_mean[3] < table.mse_mean[2]
+    assert r"20 dB & é 1/model.ckpt & 3 &" in (fork.folder / "run/comparison.tex").read_text()
+    assert (fork.folder / "run/examples.pdf").read_bytes().startswith(b"%PDF")
+
+    assert "Already done" in fork(*options)
+    shutil.copy(trained / "last.ckpt", fork.folder / "é 1/model.ckpt")
+    assert "solver 2 (é 1/model.ckpt) was" in fork.fails(*options)

@@ -177,8 +177,56 @@ def test_an_output_that_holds_results(fork, copy):
     assert "another job" in fork.fails(*GENERATE, "output=run")
     assert contents(copy / "run") == before
 
-    for name in ("metrics.json", "last.ckpt"):  # with no record of whose they are
-        (copy / name).write_text("mine")
-        assert f"another job ({name})" in fork.fails(*TRAIN, "output=.")
-        assert (copy / name).read_text() == "mine"
-        (copy / name).unlink()
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("run.json", '{"identity": "mine"}'),
+        ("run.json", "not JSON"),
+        *(
+            (name, "mine")
+            for name in ("training_time.json", "metrics.json", "last.ckpt", "best.ckpt")
+        ),
+    ],
+)
+def test_a_users_file_is_never_replaced_and_no_message_says_to_delete_it(fork, copy, name, text):
+    (copy / name).write_text(text)
+    message = fork.fails(*TRAIN, "output=.")
+    assert (
+        f"holds a {name} that is not from this job" in message and "delete" not in message.lower()
+    )
+    assert (copy / name).read_text() == text
+
+
+def test_a_job_beside_a_users_files_leaves_them_and_never_advises_deleting_them(fork, copy):
+    for name in ("notes.txt", ".notes.txt.1.partial"):
+        (copy / "mine").mkdir(exist_ok=True)
+        (copy / "mine" / name).write_text("mine")
+    before = contents(copy / "mine")
+    fork(*TRAIN, "output=mine")
+    assert "delete" not in fork.fails(*TRAIN, "output=mine", "snr=5").lower()
+    assert before.items() <= contents(copy / "mine").items()
+
+
+def test_a_history_that_a_spreadsheet_has_locked_ends_no_run(fork, copy, trained):
+    printed = fork(*TRAIN, "+callbacks.excel._target_=tests.mine.LockHistory", "output=new")
+    assert "the whole history is in history-final.csv" in printed
+    assert (copy / "new/history-final.csv").read_text() == (trained / "history.csv").read_text()
+    same_training(copy / "new", trained, tolerance=1e-30)
+
+
+def test_a_shard_that_another_process_holds_open_is_read(fork, copy, trained):
+    with h5py.File(next(copy.glob("data/*-train-*/shard-00000.h5")), "r+"):
+        fork(*TRAIN, "output=new")
+    same_training(copy / "new", trained)
+
+
+def test_a_shard_that_may_not_be_read_is_not_called_damaged(fork, copy):
+    next(copy.glob("data/*-train-*/shard-00000.h5")).chmod(0)
+    message = fork.fails(*TRAIN, "output=new", unprivileged=True)
+    assert "Permission denied" in message and "damaged" not in message
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_ends_the_job(fork):
+    status, printed = fork.start(*TRAIN, "loss._target_=tests.mine.SignalledInFinaliser").wait()
+    assert status == 128 + signal.SIGTERM and "Traceback" not in printed

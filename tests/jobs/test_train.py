@@ -9,10 +9,10 @@ import torch
 from hydra import compose, initialize_config_dir
 
 import isp
-from isp.options import CONF
 from isp.data.checkpoints import load_network
 from isp.jobs import build
 from isp.models import Network
+from isp.options import CONF
 from tests.forked import DATA, RIG, TINY, contents, same_training
 
 

@@ -177,9 +177,19 @@ def test_bad_input(chi, options, cause):
         isp.simulate(SMALL, chi, **options)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("solver", ["direct", "krylov"])
-def test_cuda_agrees_with_the_cpu(solver):
-    chi = torch.tensor(np.stack([random_chi(seed) for seed in range(4)]))
-    on_gpu = isp.simulate(SMALL, chi.cuda(), 1, solver).e_tot
-    assert error(on_gpu.cpu(), isp.simulate(SMALL, chi, 1).e_tot) < 1e-8
+def test_the_krylov_basis_grows_with_the_iteration(monkeypatch):
+    """A weak scene takes a few blocks of what it may; a strong one goes on into further pieces."""
+    made, new_empty = [], torch.Tensor.new_empty
+    chi = torch.tensor(random_chi(0, filled=1))
+
+    def record(self, *shape):
+        made.append(shape[0] if shape[-1] == 121 else 0)
+        return new_empty(self, *shape)
+
+    monkeypatch.setattr(torch.Tensor, "new_empty", record)
+    isp.simulate(SMALL, chi / 1000, 1, "krylov")
+    assert max(made) == 4 * krylov.FIRST_BLOCKS
+    monkeypatch.setattr(krylov, "FIRST_BLOCKS", 1)
+    made.clear()
+    direct, iterated = (isp.simulate(SMALL, chi, 1, s).e_sca_mea for s in ("direct", "krylov"))
+    assert error(iterated, direct) < 1e-8 and [n for n in made if n][:4] == [4, 4, 8, 16]

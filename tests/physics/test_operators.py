@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 import isp
 from isp.physics.noise import noise_level
 from isp.physics.operators import operators
-from isp.solvers.jacobian import Scattering
 from isp.solvers.prior import differences, differences_adjoint
 
 MASK = np.arange(60).reshape(3, 20) % 7 > 0
@@ -24,12 +23,10 @@ def random(*shape):
 def test_every_adjoint(seed):
     torch.manual_seed(seed)
     ops = operators(GEOMETRY, random(1))
-    jacobian = Scattering(ops, random(9, 9) / 3).linearised(slice(None), 2.0)[0]
     for apply, adjoint, x in [
         (ops.g_doi, ops.g_doi_adjoint, random(3, 9, 9)),
         (ops.g_mea, ops.g_mea_adjoint, random(3, 9, 9)),
-        (jacobian, jacobian.adjoint, random(81)),
-        (differences, differences_adjoint, random(2, 9, 9)),
+        (differences, differences_adjoint, random(9, 9, 2)),
     ]:
         y = random(*apply(x).shape) * (apply(x) != 0)
         assert complex((apply(x) * y.conj()).sum()) == pytest.approx(
@@ -37,18 +34,17 @@ def test_every_adjoint(seed):
         )
 
 
-@pytest.mark.parametrize(
-    "geometry",
-    [GEOMETRY, GEOMETRY.replace(mask=None), GEOMETRY.replace(sources=isp.ring(20, 2), mask=None)],
-)
-@pytest.mark.parametrize("balanced", [False, True])
-def test_jacobian_is_the_derivative(geometry, balanced):
-    torch.manual_seed(0)
-    chi, change = random(9, 9) / 3, random(9, 9)
-    above, below = (isp.simulate(geometry, chi + h * change, 1).e_sca_mea for h in (1e-5, -1e-5))
-    jacobian, weigh = Scattering(operators(geometry, chi), chi).linearised(slice(None), 3, balanced)
-    ours = jacobian(change.flatten())
-    assert (ours - weigh(above - below) / 2e-5).norm() < 1e-3 * ours.norm()
+def test_noise_is_fresh_at_each_call_unless_it_has_a_seed():
+    draws = [isp.add_noise(GEOMETRY, np.ones((3, 20)), 10)[0, 1] for _ in range(200)]
+    assert np.var(draws) == pytest.approx(0.1, rel=0.5)
+
+
+def test_each_frequency_has_its_own_level_and_each_scene_its_own_noise():
+    geometry = GEOMETRY.replace(wavelength=[1, 2], mask=None)
+    clean = np.ones((30, 2, 3, 20)) * np.array([1, 1e3])[:, None, None]
+    noisy = isp.add_noise(geometry, clean, 20, seed=0)
+    assert np.std(noisy - clean, (0, 2, 3)) == pytest.approx([0.1, 100], rel=0.05)
+    assert np.array_equal(isp.add_noise(geometry, clean[5:], 20, seed=0, first=5), noisy[5:])
 
 
 def test_noise_is_circular_at_each_scenes_own_level():
@@ -80,7 +76,7 @@ def test_noise_is_circular_at_each_scenes_own_level():
 )
 def test_noise_is_estimated_from_the_data(geometry, snr):
     data = torch.tensor(
-        isp.add_noise(geometry, isp.disk_series(geometry, geometry.size / 4, 2), snr)
+        isp.add_noise(geometry, isp.disk_series(geometry, geometry.size / 4, 2), snr, seed=0)
     )
     ops = operators(geometry, data)
     assert noise_level(ops, data[None]) == pytest.approx(noise_level(ops, data[None], snr), rel=0.1)

@@ -39,6 +39,7 @@ class Run:
         self.folder = folder
         (path,) = self.folder.glob("wandb/offline-run-*/*.wandb")
         logged = list(records(path))
+        self.artifacts = [r.artifact for r in logged if r.HasField("artifact")]
         self.files = path.parent / "files"
         self.info = next(r.run for r in logged if r.HasField("run"))
         self.by = values(self.info.config.update)["by"]
@@ -90,6 +91,14 @@ def test_the_table_and_the_image_are_the_jobs_own(sweep):
     logged = pd.DataFrame(table["data"], columns=table["columns"])
     assert list(logged.solver) == ["bp"] * 6 + ["network"] * 6
     assert list(logged.mse) == pytest.approx(list(scenes.mse))
+
+
+def test_an_offline_run_needs_no_file_outside_its_folder(sweep):
+    """An artifact's files are recorded by absolute paths, in W&B's own data folder."""
+    run = sweep[0]
+    (logged,) = (row for row in run.history if "test/scenes.path" in row)
+    assert (run.files / logged["test/scenes.path"]).is_file() and not run.artifacts
+    assert not any(path.is_symlink() for path in run.files.rglob("*"))
 
 
 @pytest.mark.filterwarnings("ignore:Pydantic V1 style")

@@ -16,7 +16,7 @@ ITERATIVE = ["bim", "csi", "mrcsi", "som", "gauss_newton"]
 
 def measured(geometry, eps_r, snr=30):
     """From the exact series, which shares no code with the solvers."""
-    return isp.add_noise(geometry, isp.disk_series(geometry, eps_r=eps_r, **DISK), snr)
+    return isp.add_noise(geometry, isp.disk_series(geometry, eps_r=eps_r, **DISK), snr, seed=0)
 
 
 def error(result, eps_r):
@@ -112,7 +112,7 @@ def test_bim_halves_bps_error_on_weak_digits_and_stops_on_strong_ones():
     ranges = [(1.05, 1.2)] * 3 + [(4.5, 5)]
     maps = [draw(Digits(eps_r), geometry, "test", n) for n, eps_r in enumerate(ranges)]
     chi = torch.tensor(np.stack(maps))
-    data = isp.add_noise(geometry, isp.simulate(geometry, chi, 1).e_sca_mea, 20)
+    data = isp.add_noise(geometry, isp.simulate(geometry, chi, 1).e_sca_mea, 20, seed=0)
     bim, bp = (isp.reconstruct(geometry, data, method) for method in ("bim", "bp"))
     ratio = score(bim.chi, chi)["mse"] / score(bp.chi, chi)["mse"]
     assert (ratio[:3] < 0.5).all() and ratio[3] < 1.2
@@ -151,11 +151,3 @@ def test_a_result_that_is_wrong_says_so(geometry, data, cause):
 def test_bad_input(data, options, cause):
     with pytest.raises(ValueError, match=cause):
         isp.reconstruct(RIG, data, **options)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", ["bp", "born", *ITERATIVE])
-def test_cuda_agrees_with_the_cpu(method):
-    data = torch.tensor(measured(RIG, 1.5))
-    cpu, gpu = (isp.reconstruct(RIG, values, method).chi for values in (data, data.cuda()))
-    assert (gpu.cpu() - cpu).norm() < 0.05 * cpu.norm()

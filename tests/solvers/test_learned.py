@@ -14,7 +14,7 @@ PAPER = isp.Geometry.paper()
 
 
 def measured(chi, snr=20, oversample=1):
-    return isp.add_noise(PAPER, isp.simulate(PAPER, chi, oversample).e_sca_mea, snr)
+    return isp.add_noise(PAPER, isp.simulate(PAPER, chi, oversample).e_sca_mea, snr, seed=0)
 
 
 def mse(result, chi):
@@ -63,7 +63,7 @@ def test_an_empty_scene():
 @pytest.mark.parametrize("eps_r", [1.001, 1.3, 2 + 0.5j])
 def test_faint_large_and_lossy_disks_from_the_exact_series(eps_r):
     radius = 0.17 if eps_r == 1.3 else 0.06
-    data = isp.add_noise(PAPER, isp.disk_series(PAPER, radius, eps_r), 25)
+    data = isp.add_noise(PAPER, isp.disk_series(PAPER, radius, eps_r), 25, seed=0)
     chi = (eps_r - 1) * disk_coverage(PAPER, radius)
     assert np.linalg.norm(isp.reconstruct(PAPER, data).chi - chi) < 0.2 * np.linalg.norm(chi)
 

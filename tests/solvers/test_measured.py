@@ -53,5 +53,6 @@ def test_metal_a_wrong_convention_and_a_small_domain_are_reported(
 def test_wei_and_chens_scenes(shared_data):
     geometry, chi, clean = wei_chen(shared_data, range(8))
     assert (
-        relative_error(isp.reconstruct(geometry, isp.add_noise(geometry, clean, 26)), chi) < 0.017
+        relative_error(isp.reconstruct(geometry, isp.add_noise(geometry, clean, 26, seed=0)), chi)
+        < 0.017
     )

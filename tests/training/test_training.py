@@ -1,8 +1,13 @@
+import multiprocessing
+from contextlib import nullcontext
+from copy import deepcopy
 from functools import partial
 from itertools import combinations
 
 import pytest
+import pytorch_lightning as pl
 import torch
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 
 import isp
 from isp.data.scene_set import SceneSet
@@ -12,7 +17,7 @@ from isp.models import Network
 from isp.scenes import Disks
 from isp.training.callbacks import Record
 from isp.training.datamodule import EpochOrder, ScatteringData
-from isp.training.fit import fit
+from isp.training.fit import fit, make_trainer
 from isp.training.module import Reconstructor
 from isp.training.optimizers import Muon, halving, warmup_decay
 from tests.forked import RIG
@@ -27,13 +32,13 @@ ADAMW = partial(torch.optim.AdamW, lr=1e-2)
 def data(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
 
-    def build(loss, volume_fields=VOLUME_FIELDS, snr=20, **options):
+    def build(loss, volume_fields=VOLUME_FIELDS, snr=20, workers=0, preload=False):
         family = Disks(eps_r=[1.2, 2])
         train = SceneSet(folder, "disks", RIG, family, "train", 8, volume_fields=volume_fields)
         val = SceneSet(folder, "disks", RIG, family, "val", 3)
         train.generate()
         val.generate()
-        return ScatteringData(train, val, loss.needs, snr, 4, **options)
+        return ScatteringData(train, val, loss.needs, snr, 4, True, 0, workers, preload)
 
     return build
 
@@ -43,9 +48,14 @@ def module(loss, model=MODEL, optimizer=ADAMW):
     return Reconstructor(Network(RIG, INPUT, model), loss, optimizer, warmup_decay)
 
 
-def train(module, data, folder, epochs=3, on_epoch=lambda history: None, **options):
-    record = Record(folder / "last.ckpt", 0, on_epoch)
-    fit(module, data, record, torch.device("cpu"), epochs, **options)
+def train(module, data, folder, epochs=3, on_epoch=lambda history: None, callbacks=(), **options):
+    record = Record(on_epoch)
+    options |= {"epochs": epochs, "precision": "32-true", "devices": 1, "num_nodes": 1}
+    fit(
+        make_trainer(module, record, folder, torch.device("cpu"), 0, options, callbacks),
+        module,
+        data,
+    )
     return record.history
 
 
@@ -71,7 +81,7 @@ def test_every_choice_of_volume_fields_gives_the_same_loss(data, loss):
 def test_noise_is_fresh_in_each_epoch_and_leaves_the_current_clean(data):
     loss = FieldLoss()
     loss.needs = VOLUME_FIELDS
-    batches, truth = data(loss, snr=5).train, module(loss).truth
+    batches, truth = data(loss, snr=5).train, module(loss).observe
     first, alone, later = (truth(batches[item]) for item in [(0, [1, 2]), (0, [2]), (1, [1, 2])])
     j, clean = (batches.scenes.read(name, [1, 2]) for name in ("j", "e_sca_doi"))
     torch.testing.assert_close(first.j, j)
@@ -92,8 +102,8 @@ def test_augmented_views_line_up_with_the_truth(data):
     plain.network.model = torch.nn.Identity()
     samples = batches[0, list(range(8))]
     assert len(set(samples.views)) > 3
-    expected = isp.reconstruct(RIG, samples.arrays["e_sca_mea"], "bp").chi
-    torch.testing.assert_close(plain(samples._replace(views=list(range(8)))), expected)
+    expected = isp.reconstruct(RIG, samples.e_sca_mea, "bp").chi
+    torch.testing.assert_close(plain(samples._replace(views=list(range(8))))[0], expected)
 
 
 def test_processes_share_out_each_batch_and_epochs_differ():
@@ -125,7 +135,8 @@ def test_preload_and_workers_agree_with_streaming(data, tmp_path):
 )
 def test_a_resumed_run_is_the_uninterrupted_one(data, tmp_path, parts, loading, options):
     def stop(history):
-        raise InterruptedError
+        if len(history) == 2:
+            raise InterruptedError
 
     def attempt(folder, **more):
         network = module(CurrentLoss(), **parts)
@@ -138,6 +149,63 @@ def test_a_resumed_run_is_the_uninterrupted_one(data, tmp_path, parts, loading, 
     resumed = attempt(tmp_path / "resumed", on_epoch=lambda history: epochs.append(len(history)))
     assert epochs == [2, 3]
     torch.testing.assert_close(resumed, attempt(tmp_path / "whole"), rtol=0, atol=0)
+
+
+class Scripted(pl.Callback):
+    """Logs a score that is best in the third epoch, and can fail as a later one starts."""
+
+    SCORES = (5.0, 4.0, 1.0, 2.0, 3.0, 4.0, 0.5, 0.1)
+
+    def __init__(self, fail_at=None):
+        self.fail_at, self.weights = fail_at, []
+
+    def on_train_epoch_start(self, trainer, module):
+        if trainer.current_epoch == self.fail_at:
+            raise InterruptedError
+
+    def on_train_epoch_end(self, trainer, module):
+        module.log("score", self.SCORES[trainer.current_epoch])
+        self.weights.append(deepcopy(module.network.state_dict()))
+
+
+@pytest.mark.parametrize("fail_at", [None, 4])
+def test_early_stopping_and_the_best_checkpoint_survive_a_resume(
+    data, tmp_path, monkeypatch, fail_at
+):
+    def attempt(script):
+        network = module(CurrentLoss())
+        best = ModelCheckpoint(tmp_path, "best", "score", enable_version_counter=False)
+        callbacks = [script, EarlyStopping("score", patience=2), best]
+        history = train(network, data(CurrentLoss()), tmp_path, 8, callbacks=callbacks)
+        return history, network.network.state_dict()
+
+    monkeypatch.setattr("isp.training.resume.SAVE_EVERY", 0)
+    first = Scripted(fail_at)
+    with pytest.raises(InterruptedError) if fail_at else nullcontext():
+        attempt(first)
+    history, weights = attempt(Scripted())  # without a failure, this one has nothing left to do
+    assert [row["score"] for row in history] == [5, 4, 1, 2, 3]
+    torch.testing.assert_close(weights, first.weights[2], rtol=0, atol=0)
+
+
+def test_the_loss_sees_the_very_measurements_that_the_network_saw(data):
+    seen, network = [], module(ContrastLoss())
+    network.network.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0]))
+    samples = data(ContrastLoss(), snr=5).train[0, [1, 2]]
+    batch = network(samples._replace(views=[0, 0]))[1]
+    assert torch.equal(batch.e_sca_mea, seen[0])
+    noise = (batch.e_sca_mea - samples.e_sca_mea).norm() / samples.e_sca_mea.norm()
+    assert noise == pytest.approx(10 ** (-5 / 20), rel=0.25)
+
+
+def test_loader_workers_outlive_an_epoch(data, tmp_path):
+    children = []
+
+    def note(history):
+        children.append({child.pid for child in multiprocessing.active_children()})
+
+    train(module(ContrastLoss()), data(ContrastLoss(), workers=1), tmp_path, on_epoch=note)
+    assert children[0] and children[0] == children[2]
 
 
 def test_muon_moves_every_weight():
@@ -155,7 +223,7 @@ def test_schedules():
         optimizer = torch.optim.SGD([torch.zeros(1)], 1.0)
         return list(map(schedule(optimizer, steps, epochs).lr_lambdas[0], range(steps)))
 
-    assert rates(halving, 150 * 62, 150) == [
+    assert rates(partial(halving, every=20), 150 * 62, 150) == [
         0.5 ** (e // 20) for e in range(150) for _ in range(62)
     ]
     ramp = rates(warmup_decay, 100, 1)

@@ -1,0 +1,115 @@
+"""Work that must give the CPU's answer on any device. Each case maps a device to a tensor.
+
+`python -m tests.on_device` runs them on the stand-in, and prints what went wrong as JSON.
+"""
+
+import json
+import traceback
+from functools import partial
+
+import numpy as np
+import torch
+
+import isp
+from isp import losses
+from isp.models import Network
+from isp.reconstruction import METHODS
+from isp.scenes import disk_coverage
+from isp.training.datamodule import Samples
+from isp.training.module import Reconstructor
+from isp.training.optimizers import Muon, warmup_decay
+
+MASK = np.arange(4 * 40).reshape(4, 40) % 10 > 0
+RIG = isp.Geometry([1.0, 1.6], 1.0, 10, isp.ring(4, 2.0), isp.ring(40, 2.5), mask=MASK)
+RING = isp.Geometry(1.0, 1.0, 10, isp.ring(12, 2.0), isp.ring(12, 2.0))
+BRIEFLY = {
+    **{name: {"iterations": 10} for name in ("csi", "mrcsi", "som")},
+    **{name: {"iterations": 2, "inner": 4} for name in ("bim", "gauss_newton")},
+    "born": {"regularisation": 0.3},
+    "network": {"views": 2},
+    "hybrid": {"views": 2, "attempts": 2},
+}
+
+
+def disks(geometry, contrast=0.6 + 0.1j):
+    maps = [contrast * disk_coverage(geometry, geometry.size * share) for share in (0.1, 0.2)]
+    return torch.tensor(np.stack(maps), dtype=torch.complex64)
+
+
+def simulate(solver, oversample, device):
+    chi = disks(RIG).to(device).requires_grad_()
+    fields = isp.simulate(RIG, chi, oversample, solver)
+    isp.add_noise(RIG, fields.e_sca_mea.detach(), 20, seed=0)
+    (gradient,) = torch.autograd.grad(fields.e_sca_mea.abs().sum() + fields.e_tot.abs().sum(), chi)
+    return gradient
+
+
+def reconstruct(method, device):
+    geometry = isp.Geometry.paper() if method in ("network", "hybrid") else RIG
+    geometry = RING if method == "auto" else geometry
+    chi = disks(geometry)[: 1 if method in ("hybrid", "auto") else 2]
+    data = isp.add_noise(geometry, isp.simulate(geometry, chi, 1).e_sca_mea, 30, seed=0)
+    result = isp.reconstruct(geometry, data.to(device), method, **BRIEFLY.get(method, {}))
+    assert "misfit" in repr(result) and result.trusted.device.type == device.type
+    return result.chi * isp.score(result.chi, chi.to(device))["ssim"][:, None, None]
+
+
+def train(loss, model, input, device):
+    """The change of the weights in one step."""
+    chi = disks(RIG)
+    fields = isp.simulate(RIG, chi, 1)
+    intensity, snr = fields.e_tot.abs().square().sum((1, 2)), torch.tensor([80.0, 90.0])
+    samples = Samples([1, 2], snr, [0, 1], fields.e_sca_mea, chi, intensity, fields.j)
+    torch.manual_seed(0)
+    model = {"_target_": f"isp.models.{model}", "widths": [4, 4]}
+    network = Network(RIG.replace(mask=None), {"_target_": f"isp.models.{input}"}, model)
+    module = Reconstructor(network, loss, partial(Muon, lr=1e-2), warmup_decay, 3000).to(device)
+    optimizer = module.optimizers_for(10, 1)["optimizer"]
+    objective = module.training_step(module.transfer_batch_to_device(samples, device, 0))["loss"]
+    objective.backward()
+    module.on_before_optimizer_step(optimizer)
+    optimizer.step()
+    return torch.cat([weight.grad.flatten() for weight in network.parameters()])
+
+
+CASES = {
+    "simulate-direct": partial(simulate, "direct", 1),
+    "simulate-krylov": partial(simulate, "krylov", 1),
+    "simulate-auto": partial(simulate, "auto", "auto"),
+    **{method: partial(reconstruct, method) for method in METHODS},
+    "train-contrast": partial(train, losses.ContrastLoss(), "Unrolled", "BackPropagation"),
+    "train-current": partial(train, losses.CurrentLoss(), "ResidualUNet", "SourceImages"),
+    "train-field": partial(train, losses.FieldLoss(), "UNet", "BackPropagation"),
+    "train-measurement": partial(train, losses.MeasurementLoss(1), "UNet", "DominantCurrent"),
+}
+
+
+def compare(case, device):
+    expected, found = CASES[case](torch.device("cpu")), CASES[case](device)
+    assert found.device.type == device.type
+    assert (found.cpu() - expected).norm() < 0.05 * expected.norm()
+
+
+def refusals(device):
+    """Whether the stand-in is as strict as it claims."""
+    ones = torch.ones(2, device=device)
+    for mistake in (lambda: ones + torch.ones(2), ones.numpy, lambda: torch.ones(2)[ones > 0]):
+        try:
+            mistake()
+        except (RuntimeError, TypeError):
+            continue
+        raise AssertionError("it accepted what CUDA refuses")
+
+
+if __name__ == "__main__":
+    from tests.standin import install
+
+    device, faults = install(), {}
+    for name, check in (
+        {name: partial(compare, name) for name in CASES} | {"refusals": refusals}
+    ).items():
+        try:
+            faults[name] = check(device)
+        except Exception:
+            faults[name] = traceback.format_exc()
+    print(json.dumps(faults))
