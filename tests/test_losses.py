@@ -32,7 +32,7 @@ def test_equal_the_reference(shared_data, kernel):
 
 
 def dense(geometry):
-    """Richmond's G_DOI, G_mea and E_inc as matrices, from the formulas and apart from the package."""
+    """Richmond's G_DOI, G_mea and E_inc as matrices, written apart from the package."""
     k, a = 2 * np.pi / geometry.wavelength, geometry.cell_size / np.sqrt(np.pi)
     cells = (geometry.axis + 1j * geometry.axis[:, None]).ravel()
     sources, receivers = (xy @ [1, 1j] for xy in (geometry.sources, geometry.receivers))

@@ -16,10 +16,10 @@ CHANGES = {
     "current": ["loss=current"],
     "field": ["loss=field"],
     "measurement": ["loss=measurement", "loss.truth_weight=10"],
-    "unrolled": ["model=unrolled"],
+    "unrolled": ["model=unrolled", "trainer.epochs=17"],  # no longer than the default takes
     "unrolled_once": ["model=unrolled", "model.steps=1"],
     "residual": ["model=residual", "model_input=sources"],
-    "paper": ["model=paper"],
+    "paper": ["model=paper", "trainer.precision=auto"],
     "dominant_current": ["model_input=dominant_current"],
     "three_frequencies": ["geometry.wavelength=[0.075,0.15,0.3]", "data.volume_fields=[]"],
 }

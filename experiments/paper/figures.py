@@ -72,7 +72,8 @@ def _side_by_side(results: Results, panels: Mapping[str, Mapping[str, NDArray]])
     first = next(iter(panels.values()))
     size = (len(first["truth"]) + 0.4) * len(panels), len(first) + 0.9
     figure = Figure((INCHES * size[0], INCHES * size[1]), layout="constrained")
-    for part, (title, rows) in zip(figure.subfigures(1, len(panels)), panels.items(), strict=True):
+    parts = np.ravel(figure.subfigures(1, len(panels), squeeze=False))
+    for part, (title, rows) in zip(parts, panels.items(), strict=True):
         draw_scenes(part, rows, results.geometry)
         part.suptitle(title)
     figure.supxlabel(r"Re $\varepsilon_r$", fontsize="medium")

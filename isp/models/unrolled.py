@@ -41,7 +41,7 @@ class Unrolled(nn.Module):
         self,
         geometry: Geometry,
         steps: int = 3,
-        widths: Sequence[int] = (16, 32, 48),
+        widths: Sequence[int] = (24, 32, 48),
         coarsening: int = 2,
     ) -> None:
         super().__init__()
