@@ -96,16 +96,18 @@ def _unread(command: str, config: dict[str, Any]) -> Iterator[str]:
     known = {
         "": [*top, *groups],
         "geometry": ["path"],
-        "data": _load("data/base") if simulated else _load("data/measurements")["data"],
+        "data": [*_load("data/base"), "scenes"]
+        if simulated
+        else _load("data/measurements")["data"],
         "optimizer": _load("optimizer/adamw"),
         "logger": [*_load("logger/wandb"), "by"],
     }
-    interpolations = " ".join(re.findall(r"\$\{.*?\}", str(config)))
+    paths = re.findall(r"\$\{(?:oc\.select:)?([\w.]+)[,}]", str(config))
+    referenced = {key for path in paths for key in path.split(".")}
     for name, keys in known.items():
         section = _section(config, name) if name else config
         for key, value in {} if "_target_" in section else section.items():
-            used = re.search(rf"\b{re.escape(str(key))}\b", interpolations)
-            if key not in keys and value is not None and not used:
+            if key not in {*keys, *referenced} and value is not None:
                 yield f"{name}.{key}".lstrip(".")
 
 

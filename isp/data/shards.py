@@ -65,6 +65,7 @@ def write_shard(
 
 def _create_dataset(file: h5py.File, name: str, count: int, like: NDArray) -> None:
     shape = like.shape[1:]
+    lost = 0 if like.dtype.kind == "i" else np.nan  # what a lost chunk reads as
     file.create_dataset(
         name,
         (count, *shape),
@@ -73,7 +74,7 @@ def _create_dataset(file: h5py.File, name: str, count: int, like: NDArray) -> No
         # zlib verifies a checksum even at level 0. HDF5's own accepts a chunk wiped to zeros.
         compression="gzip",
         compression_opts=int(name in COMPRESSED),
-        fillvalue=np.array(np.nan if shape else 0, like.dtype),  # what a lost chunk reads as
+        fillvalue=np.array(lost, like.dtype),
     )
 
 
