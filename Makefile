@@ -5,18 +5,26 @@ BASE_PYTHON ?= python3
 # The tested torch. Add pip's options here to take a CPU build, which saves several GB.
 TORCH ?= torch==2.13.0
 
-.PHONY: run test lint
+PYTEST ?= -n auto --maxprocesses 4 --dist loadfile
+
+.PHONY: run test lint lowest
 
 run: $(VENV)
 	$(PYTHON) -m isp.train loss=current snr=20
 
 test: $(VENV)
-	OMP_NUM_THREADS=1 $(PYTHON) -m pytest -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest $(PYTEST)
 
 lint: $(VENV)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+
+# The tests, in an environment of their own with the lowest versions that pyproject.toml allows.
+lowest: $(VENV)
+	$(PYTHON) -m uv venv --clear --python $(PYTHON) .venv-lowest
+	$(PYTHON) -m uv pip install --python .venv-lowest --resolution lowest-direct -e ".[test]"
+	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest $(PYTEST)
 
 $(PYTHON):
 	$(BASE_PYTHON) -m venv .venv

@@ -2,9 +2,13 @@
 PEERS ?= .venv-peers
 PEERS_TORCH ?= torch==2.13.0
 
-.PHONY: bench
+.PHONY: bench gpu
 bench: $(VENV) $(PEERS)/.installed
 	$(PYTHON) -m experiments.bench --peers $(PEERS)/bin/python $(BENCH)
+
+# The CUDA tests, a paper training and the simulator on this machine's GPU, as one table.
+gpu: $(VENV)
+	$(PYTHON) -m experiments.bench gpu $(BENCH)
 
 # The peers are no dependency of isp, and eispy2d is under the GPL: they are only called.
 $(PEERS)/.installed: | $(VENV)

@@ -26,7 +26,7 @@ PATH_OPTION = re.compile(
     r"(\+*(?:[\w.]+\.)?(?:output|name|data_dir|input|init|checkpoint|folder|path|(?<=\.)geometry))=([^'\"].*)"
 )
 GEOMETRY_FILE = re.compile(r"geometry=(.*\.\w+['\"]?)")
-SOLVER_LIST = re.compile(r"solvers=\[([^][{}'\"]+)\]")
+SOLVER_LIST = re.compile(r"solvers=(?!.*[\[,]\s*['\"])\[([^][{}]+)\]")  # of bare names and paths
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 GRACE = 10  # seconds to tidy up after a signal
 

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import isp
 from experiments.bench import __main__ as bench
@@ -61,3 +62,13 @@ def test_an_unknown_section_is_refused(capsys):
     with pytest.raises(SystemExit):
         bench.main(["digits"])
     assert "no section digits" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="`make gpu` is then the real thing")
+def test_the_gpu_table_is_rehearsed_on_the_cpu_and_otherwise_needs_a_gpu(tmp_path):
+    with pytest.raises(SystemExit, match="no GPU"):
+        bench.main(["gpu"])
+    assert bench.main(["gpu", "--tiny", "--output", str(tmp_path)]) == 0
+    tests, batch, _, training = json.loads((tmp_path / "gpu.json").read_text())["rows"]
+    assert tests["ours"] == 0 and "skipped" in tests["notes"] and "MSE" in training["notes"]
+    assert (batch["most"], training["most"]) == (5e-4, 45)

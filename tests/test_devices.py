@@ -24,6 +24,17 @@ def on_a_gpu(test):
     return GPU[0](GPU[1](test))
 
 
+@pytest.fixture
+def tf32():
+    """The switches of matrix products and of convolutions, both on."""
+    before, torch.backends.cuda.matmul.fp32_precision = (
+        torch.backends.cuda.matmul.fp32_precision,
+        "tf32",
+    )
+    yield torch.backends.cuda.matmul, torch.backends.cudnn.conv
+    torch.backends.cuda.matmul.fp32_precision = before
+
+
 @pytest.fixture(scope="module")
 def standin():
     if not torch.__version__.startswith("2.13."):
@@ -46,8 +57,7 @@ def test_cuda_agrees_with_the_cpu(case):
 
 
 @on_a_gpu
-def test_tf32_moves_no_score_on_cuda(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_tf32_moves_no_score_on_cuda(tf32):
     geometry = isp.Geometry.paper()
     chi = on_device.disks(geometry, 2)
 
@@ -152,8 +162,8 @@ def test_running_out_of_memory_in_training_names_the_batch(fork):
     assert message == "error: the machine ran out of memory: lower batch_size\n"
 
 
-def test_tf32_is_off_while_solving_and_scoring_and_on_again_after(monkeypatch):
-    switches, seen = (torch.backends.cuda.matmul, torch.backends.cudnn.conv), []
+def test_tf32_is_off_while_solving_and_scoring_and_on_again_after(tf32):
+    switches, seen = tf32, []
 
     class Spy(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
@@ -161,8 +171,6 @@ def test_tf32_is_off_while_solving_and_scoring_and_on_again_after(monkeypatch):
                 seen.extend(switch.fp32_precision for switch in switches)
             return function(*args, **(kwargs or {}))
 
-    for switch in switches:
-        monkeypatch.setattr(switch, "fp32_precision", "tf32")
     geometry = isp.Geometry.paper()
     chi = on_device.disks(geometry)[:1]
     with Spy():

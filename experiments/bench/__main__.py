@@ -13,9 +13,10 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from experiments.bench import api, commands, training_step, versus_deepinv, versus_eispy2d
+from experiments.bench import api, commands, gpu, training_step, versus_deepinv, versus_eispy2d
 from experiments.bench.measure import Settings
 from experiments.bench.report import Row, table
+from isp.devices import usable_gpus
 
 SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "digit": versus_deepinv.digit,
@@ -25,12 +26,12 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "dense": api.dense,
     "bp": api.bp,
     "network": api.network,
-    "cuda": api.cuda,
     "step": training_step.step,
     "startup": commands.startup,
     "invert": commands.invert,
     "scaling": commands.scaling,
     "default_run": commands.default_run,
+    "gpu": gpu.gpu,
 }
 
 
@@ -77,6 +78,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"no section {unknown[0]}; choose from {', '.join(SECTIONS)}")
     scale = "tiny" if options.tiny else "thorough" if options.thorough else "quick"
     names = [name for name in options.sections or SECTIONS if name not in options.skip]
+    if "gpu" in names and not options.tiny and not usable_gpus():
+        if options.sections:
+            sys.exit("error: torch finds no GPU that it can use")
+        names.remove("gpu")
     finished = [run(name, options.peers, options.output, scale) for name in names]
     return int(not all(finished))
 

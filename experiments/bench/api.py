@@ -46,29 +46,6 @@ def network(settings: Settings) -> Iterator[Row]:
     yield _batch(settings, "the network, its default views", method="network")
 
 
-def cuda(settings: Settings) -> Iterator[Row]:
-    """Digit scenes on a GPU, if there is one, beside the CPU."""
-    if not torch.cuda.is_available():
-        return
-    geometry = settings.geometry
-    maps = torch.tensor(digits(geometry, settings.pick(2, 256, 2000)))
-
-    def solve(chi: torch.Tensor) -> np.ndarray:
-        fields: Any = isp.simulate(geometry, chi, oversample=1).e_sca_mea
-        return fields.cpu().numpy()  # which waits for the device
-
-    for name, batches in {"in a batch": [maps], "alone": maps[:32].split(1)}.items():
-        results = []
-        for device in ("cuda", "cpu"):
-            moved = [batch.to(device) for batch in batches]
-            solve(moved[0])
-            seconds, fields = timed(lambda: np.concatenate(list(map(solve, moved))))  # noqa: B023
-            results.append((seconds / len(fields), fields))
-        (ours, fields), (other, exact) = results
-        notes = f"{torch.cuda.get_device_name()}; differs by {error(fields, exact):.0e}"
-        yield Row(f"a digit on CUDA, {name}", ours, other, notes)
-
-
 def _batch(settings: Settings, name: str, most: float | None = None, **options: Any) -> Row:
     geometry = isp.Geometry.paper()
     maps = digits(geometry, settings.pick(2, 32, 512))

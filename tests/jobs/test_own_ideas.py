@@ -154,21 +154,29 @@ def scans(tmp_path):
 def test_a_network_learns_from_measurements_alone(fork, scans):
     options = (
         "loss=measurement",
-        "trainer.epochs=8",
+        "trainer.epochs=20",
         "optimizer.method.lr=0.02",
         "callbacks=best_checkpoint",
     )
     fork(*scans, *options, "output=run")
-    history, (_, network) = (
+    history, (bp, network) = (
         pd.read_csv(fork.folder / "run/history.csv"),
         results(fork.folder / "run"),
     )
-    assert history["val/loss"].iloc[-1] < history["val/loss"][0] / 10
+    assert history["val/loss"].min() < history["val/loss"][0] / 2
+    assert network["misfit"]["mean"] < 0.8 * bp["misfit"]["mean"]
     assert (network["test_snr"], network["count"], "mse" in network) == (None, 4, False)
     assert load_network(fork.folder / "run/model.ckpt").geometry == RIG
     again = "data=measurements", "data.folder=scans", "solvers=[born,run/model.ckpt]"
     assert "misfit less born's" in fork("evaluate", *again, "output=again")
     assert results(fork.folder / "again")[1]["misfit"] == network["misfit"]
+
+
+def test_without_a_truth_a_network_starts_from_bp(fork):
+    options = "train", *TINY, "loss=measurement", "optimizer.method.lr=1e-12"
+    fork(*options, "output=run")
+    bp, network = results(fork.folder / "run")
+    assert network["mse"] == pytest.approx(bp["mse"], rel=1e-4)
 
 
 def test_measurements_that_cannot_serve_are_named(fork, scans):

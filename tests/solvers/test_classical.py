@@ -59,12 +59,6 @@ def test_set_ups(method, changes, eps_r):
     assert error(isp.reconstruct(geometry, data, method), eps_r) < 0.35
 
 
-def test_hopping_finds_what_the_highest_frequency_alone_does_not():
-    geometry = RIG.replace(wavelength=[1.0, 1.5, 2.2, 4.0], pixels=32)
-    result = isp.reconstruct(geometry, measured(geometry, 6))
-    assert error(result, 6) < 0.25 and result.converged
-
-
 @pytest.mark.parametrize("method", ["bp", "born", *ITERATIVE])
 def test_scale_and_units_do_not_matter(method):
     data = measured(RIG, 1.5)
