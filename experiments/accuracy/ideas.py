@@ -16,7 +16,7 @@ CHANGES = {
     "current": ["loss=current"],
     "field": ["loss=field"],
     "measurement": ["loss=measurement", "loss.truth_weight=10"],
-    "unrolled": ["model=unrolled", "trainer.epochs=17"],  # no longer than the default takes
+    "unrolled": ["model=unrolled", "trainer.epochs=12"],  # no longer than the default takes
     "unrolled_once": ["model=unrolled", "model.steps=1"],
     "residual": ["model=residual", "model_input=sources"],
     "paper": ["model=paper", "trainer.precision=auto"],

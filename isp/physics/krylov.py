@@ -109,7 +109,7 @@ def block_gmres(apply: Callable[[Tensor], Tensor], rhs: Tensor, tolerance: float
         column = rotation @ column
         turn, corner = torch.linalg.qr(torch.cat([column[last], -below]), mode="complete")
         column[last] = corner[:width]
-        triangle = torch.cat([torch.nn.functional.pad(triangle, (0, 0, 0, width)), column], dim=1)
+        triangle = torch.cat([torch.cat([triangle, rhs.new_zeros(width, size - width)]), column], 1)
         rotation = torch.nn.functional.pad(rotation, (0, width, 0, width))
         rotation[size:, size:].fill_diagonal_(1)
         rotation[size - width :] = turn.mH @ rotation[size - width :]
