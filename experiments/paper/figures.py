@@ -37,7 +37,7 @@ def austria(results: Results) -> Figure:
         title: {label: maps[n * count : (n + 1) * count] for label, maps in rows.items()}
         for n, title in enumerate(titles)
     }
-    return _side_by_side(results, panels)
+    return _side_by_side(results, panels, [rf"$\varepsilon_r$ = {v:g}" for v in Austria.VALUES])
 
 
 def error_by_contrast(results: Results) -> Figure:
@@ -67,14 +67,17 @@ def error_by_snr(results: Results) -> Figure:
     return _with_legend(figure, ax)
 
 
-def _side_by_side(results: Results, panels: Mapping[str, Mapping[str, NDArray]]) -> Figure:
+def _side_by_side(
+    results: Results, panels: Mapping[str, Mapping[str, NDArray]], columns: Sequence[str] = ()
+) -> Figure:
     """Panels with the same rows, each scene on the colour range of its truth."""
     first = next(iter(panels.values()))
     size = (len(first["truth"]) + 0.4) * len(panels), len(first) + 0.9
     figure = Figure((INCHES * size[0], INCHES * size[1]), layout="constrained")
     parts = np.ravel(figure.subfigures(1, len(panels), squeeze=False))
     for part, (title, rows) in zip(parts, panels.items(), strict=True):
-        draw_scenes(part, rows, results.geometry)
+        for ax, column in zip(draw_scenes(part, rows, results.geometry)[0], columns, strict=False):
+            ax.set_title(column, fontsize="medium")
         part.suptitle(title)
     figure.supxlabel(r"Re $\varepsilon_r$", fontsize="medium")
     return figure
