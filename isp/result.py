@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURES = (".png", ".pdf", ".svg")
+SOLVED_TO_PRINT = 16  # scenes, at most, so that printing takes seconds
 MISFIT_TOLERANCE = 1e-3  # of the forward solve behind a misfit
 
 
@@ -92,18 +93,25 @@ class Result:
 
     def __repr__(self) -> str:
         count, pixels = len(self._chi), self.geometry.pixels
-        eps_r, misfit, noise = map(_numpy, (self.eps_r, self.misfit, self.noise))
+        eps_r, noise = _numpy(self.eps_r), _numpy(self.noise)
+
+        def tally(flags: Array) -> str:
+            return (
+                f"{int(flags.sum())} of {count}" if count > 1 else ("no", "yes")[int(flags.sum())]
+            )
+
         lines = [
             f"{self.method}: {count} scene{'s' * (count > 1)} on {pixels} x {pixels} cells",
             f"eps_r      {_span(eps_r.real, '.3g')}, imaginary part {_span(eps_r.imag, '.3g')}",
-            f"misfit     {_span(misfit, '.1%')}",
             f"noise      {'unknown' if np.isnan(noise).any() else _span(noise, '.1%')}",
+            f"converged  {tally(self.converged)}",
         ]
-        for name in ("converged", "trusted"):
-            yes = int(getattr(self, name).sum())
-            lines.append(f"{name:<10} {f'{yes} of {count}' if count > 1 else ('no', 'yes')[yes]}")
-        if count == 1:
-            lines += [f"doubt      {doubt}" for doubt in self.doubts[0]]
+        if self.judged or count <= SOLVED_TO_PRINT or "_misfits" in vars(self):
+            lines.append(f"misfit     {_span(_numpy(self.misfit), '.1%')}")
+            lines.append(f"trusted    {tally(self.trusted)}")
+            lines += [f"doubt      {doubt}" for doubt in self.doubts[0] if count == 1]
+        else:
+            lines.append("misfit and trusted take a forward solve a scene: ask for them by name")
         return "\n  ".join(lines)
 
     def title(self, scene: int | None = None) -> str:

@@ -27,6 +27,12 @@ def test_it_prints_a_summary(one, two):
     assert "doubt      the image does not" in str(isp.reconstruct(RIG, 3 * DATA, "bp"))
 
 
+def test_printing_many_scenes_starts_no_forward_solve():
+    many = isp.reconstruct(RIG, np.stack([DATA] * 17), "bp")
+    assert str(many).endswith("ask for them by name")
+    assert f"misfit     {many.misfit[0]:.1%}" in str(many)
+
+
 @pytest.mark.parametrize("suffix", [".h5", ".mat", ".NPZ"])
 def test_saved_arrays_open_with_the_usual_tools(one, two, tmp_path, suffix):
     def saved(result, **options):

@@ -17,7 +17,6 @@ CHANGES = {
     "field": ["loss=field"],
     "measurement": ["loss=measurement", "loss.truth_weight=10"],
     "unrolled": ["model=unrolled", "trainer.epochs=12"],  # no longer than the default takes
-    "unrolled_once": ["model=unrolled", "model.steps=1"],
     "residual": ["model=residual", "model_input=sources"],
     "paper": ["model=paper", "trainer.precision=auto"],
     "dominant_current": ["model_input=dominant_current"],

@@ -19,8 +19,8 @@ from isp.report.figures import save_figure
 
 def run(config: DictConfig, device: torch.device) -> None:
     chosen, geometry = solvers.single(config), config.geometry.path
-    if geometry is None and config.checkpoint is not None and chosen.network is not None:
-        geometry = chosen.network.geometry
+    if geometry is None and config.checkpoint is not None and (network := chosen.network):
+        geometry = network.geometry
     measurement = read_measurement(config.input, geometry=geometry, **build.reading(config))
     geometry = measurement.geometry
     chosen = chosen.settled(geometry)

@@ -83,7 +83,8 @@ def run(config: DictConfig, device: torch.device) -> None:
     output = Output(config, inputs, FILES, OTHER_FILES)
     if compiled and not output.finished:
         require_compiler(device)
-        network.model.compile(mode="reduce-overhead")
+        # A CUDA graph would overwrite the tables that the physics makes and keeps as it runs.
+        network.model.compile(mode="default" if network.takes_physics else "reduce-overhead")
 
     if processes > 1 and rank() > 0:  # these only help to simulate and to train
         if not output.finished:

@@ -1,6 +1,7 @@
 """Every release must open the files in v1/ whole. Never write them again."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,17 @@ def test_an_image():
     close(arrays["eps_r"], 1 + read_arrays(V1 / "examples.h5")["network/inf"][0])
     close([arrays["x"], arrays["y"]], [GEOMETRY.axis] * 2)
     assert arrays["misfit_history"].tolist() == details["misfit_history"]
+
+
+def test_an_interrupted_run_is_recognised_and_resumed(fork):
+    """It stopped after one epoch. uninterrupted.csv is how version 1 went on."""
+    shutil.copytree(V1 / "interrupted", fork.folder / "run")
+    geometry = "pixels=6", "size=0.05", "sources.count=2", "receivers.count=3"
+    options = "data=disks data.train=4 data.val=2 data.test=2 model.widths=[2,2] batch_size=2"
+    options += " trainer.epochs=3 loss=current output=run"
+    assert "| 0/6" not in fork("train", *(f"geometry.{g}" for g in geometry), *options.split())
+    ours, theirs = (pd.read_csv(fork.folder / f"run/{n}.csv") for n in ("history", "uninterrupted"))
+    pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3)
 
 
 def test_todays_files_hold_all_that_version_1_promises(trained):
