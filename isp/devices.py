@@ -3,9 +3,10 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
@@ -111,12 +112,15 @@ def memory_errors(advice: str) -> Iterator[None]:
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Turn TF32 off. Its 10-bit mantissa moves SSIM by 0.01, and defeats a solve's tolerance."""
-    switches = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    rounding = [switch for switch in switches if switch.fp32_precision == "tf32"]
-    for switch in rounding:
-        switch.fp32_precision = "ieee"
-    try:
+    # Torch's newer switches can always be read, and its older ones keep both kinds in step.
+    backends: Any = torch.backends
+    with ExitStack() as restore:
+        if backends.cuda.matmul.fp32_precision == "tf32":
+            level = "medium" if backends.mkldnn.matmul.fp32_precision == "bf16" else "high"
+            restore.callback(torch.set_float32_matmul_precision, level)
+            torch.set_float32_matmul_precision("highest")
+        if backends.cudnn.conv.fp32_precision == "tf32":
+            restore.callback(setattr, backends.cudnn, "allow_tf32", True)
+            backends.cudnn.allow_tf32 = False
+            backends.cudnn.conv.fp32_precision = backends.cudnn.rnn.fp32_precision = "ieee"
         yield
-    finally:
-        for switch in rounding:
-            switch.fp32_precision = "tf32"

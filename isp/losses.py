@@ -17,7 +17,6 @@ from isp.physics.green import Green
 from isp.physics.operators import Operators, derived
 from isp.physics.physics import Physics
 
-__all__ = ["Batch", "ContrastLoss", "CurrentLoss", "FieldLoss", "Loss", "MeasurementLoss"]
 NO_TRUTH = (
     "the loss reads the truth, which measured data lack: "
     "use loss=measurement, with loss.truth_weight=0"

@@ -51,6 +51,7 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
     "data.test": checks.integer,
     "optimizer.method.lr": checks.positive,
     "optimizer.clip": checks.positive,
+    "callbacks.early_stopping.patience": partial(checks.integer, low=0),
     "trainer.epochs": checks.integer,
     "trainer.devices": checks.integer,
     "trainer.num_nodes": checks.integer,
@@ -93,6 +94,7 @@ def _unread(command: str, config: dict[str, Any]) -> Iterator[str]:
     top = _load("common") | _load(command)
     groups = [group for entry in top["defaults"] if isinstance(entry, dict) for group in entry]
     simulated = "scenes" in _section(config, "data")
+    to_wandb = _section(config, "logger").get("wandb")
     known = {
         "": [*top, *groups],
         "geometry": ["path"],
@@ -100,9 +102,9 @@ def _unread(command: str, config: dict[str, Any]) -> Iterator[str]:
         if simulated
         else _load("data/measurements")["data"],
         "optimizer": _load("optimizer/adamw"),
-        "logger": [*_load("logger/wandb"), "by"],
+        "logger": [*_load("logger/wandb" if to_wandb else "logger/local"), "by"],
     }
-    paths = re.findall(r"\$\{(?:oc\.select:)?([\w.]+)[,}]", str(config))
+    paths = re.findall(r"\$\{(?:oc\.select:)?([\w.]+)(?![\w.:])", str(config))
     referenced = {key for path in paths for key in path.split(".")}
     for name, keys in known.items():
         section = _section(config, name) if name else config

@@ -27,7 +27,8 @@ HUGE = "model.widths=[4096,4096,4096,4096,4096,4096,4096,4096] model.depth=16"
         ("+epochs=3", "isp.train reads no option epochs"),
         ("+data.eps_r=2", "isp.train reads no option data.eps_r"),
         ("+optimizer.lr=0.1", "isp.train reads no option optimizer.lr"),
-        ("+logger.projet=mine", "isp.train reads no option logger.projet"),
+        ("+logger.project=mine", "isp.train reads no option logger.project"),
+        ("callbacks=early_stopping callbacks.early_stopping.patience=x", "must be a whole number"),
         ("model=unrolled model_input=sources", "takes the measurements, and reads no model_input"),
         ("init=missing.ckpt", "there is no checkpoint file at missing.ckpt"),
         ("init=shipped", "whose weights do not fit"),
@@ -72,12 +73,13 @@ def test_train_refuses(fork, options, message):
         ("evaluate +snr=5", "isp.evaluate reads no option snr"),
         ("evaluate solvers=[bp,magic]", "Available options in 'solver'"),
         ("evaluate solvers=[bp,a/model.pt]", "a/model.pt is neither a solver nor a .ckpt"),
-        ("evaluate solvers=[bp,bp]", "solvers lists bp twice"),
+        ("evaluate solvers=[auto,hybrid]", "solvers lists hybrid twice"),
         ("evaluate solvers=[]", "solvers must be a list"),
         ("evaluate solvers=[bp] solver=csi", "give solver or solvers, not both"),
         ("evaluate solvers=[bp] checkpoint=a.ckpt", "none of solvers uses checkpoint"),
         ("evaluate solvers=[{solver:csi,iteratons:3}]", "unexpected keyword argument 'iteratons'"),
         ("train data=measurements data.folder=nowhere", "no folder of measurements at nowhere"),
+        ("train data=measurements data.folder=. geometry.pixels=8", "Give data.size, data.pixels"),
         ("generate data=measurements data.folder=.", "there is nothing to simulate"),
         ("invert input=a.npz +geometry.size=1", "isp.invert reads no option geometry.size"),
         ("invert input=missing.exp", "missing.exp"),
@@ -104,7 +106,9 @@ def test_windows_paths_reach_the_job_as_typed(path):
 
 
 def test_an_added_option_that_another_refers_to_is_read(fork):
-    printed = fork("generate", *GEOMETRY, *DATA, "+count=3", "data.train=${count}")
+    printed = fork(
+        "generate", *GEOMETRY, *DATA, "+counts.disks=3", "data.train='${counts.${data.name}}'"
+    )
     assert "disks-train-3-" in printed and printed.startswith("Device: cpu")
 
 

@@ -12,6 +12,7 @@ from hydra import compose, initialize_config_dir
 import isp
 from isp import options, solvers
 from isp.jobs import build
+from isp.jobs.code import own_code
 from isp.models import Network
 from isp.reconstruction import METHODS
 from isp.scenes import draw
@@ -88,6 +89,13 @@ def test_no_file_repeats_a_classs_default():
                 default = parameters[name].default
                 default = list(default) if isinstance(default, tuple) else default
                 assert default is None or node[name] != default, f"{path} repeats {name}"
+
+
+def test_no_shipped_choice_counts_as_a_users_code():
+    groups = ("loss", "model", "model_input", "optimizer", "solver", "callbacks")
+    paths = [path for group in groups for path in (options.CONF / group).glob("*.yaml")]
+    assert not own_code([yaml.safe_load(path.read_text()) for path in paths])
+    assert own_code({"_target_": "isp.losses.Batch"})  # as for a class added to that module
 
 
 def test_the_papers_geometry_is_the_same_in_both_places(composed):

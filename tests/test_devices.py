@@ -27,12 +27,10 @@ def on_a_gpu(test):
 @pytest.fixture
 def tf32():
     """The switches of matrix products and of convolutions, both on."""
-    before, torch.backends.cuda.matmul.fp32_precision = (
-        torch.backends.cuda.matmul.fp32_precision,
-        "tf32",
-    )
+    torch.set_float32_matmul_precision("high")
     yield torch.backends.cuda.matmul, torch.backends.cudnn.conv
-    torch.backends.cuda.matmul.fp32_precision = before
+    assert torch.get_float32_matmul_precision() == "high"
+    torch.set_float32_matmul_precision("highest")
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +167,9 @@ def test_tf32_is_off_while_solving_and_scoring_and_on_again_after(tf32):
         def __torch_function__(self, function, types, args=(), kwargs=None):
             if function.__name__ in ("conv2d", "matmul", "baddbmm_"):
                 seen.extend(switch.fp32_precision for switch in switches)
+                assert (
+                    not torch.backends.cudnn.allow_tf32
+                )  # the older switch, as the compiler reads it
             return function(*args, **(kwargs or {}))
 
     geometry = isp.Geometry.paper()

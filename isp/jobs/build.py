@@ -77,8 +77,13 @@ def _reading(config: DictConfig, geometry: Geometry | None) -> dict[str, Any]:
     options: dict[str, Any] = {"geometry": geometry}
     if Path(config.geometry.get("path", "")).suffix.lower() in YAML_SUFFIXES:
         options = {"geometry": config.geometry.path} | reading(config.geometry)
-    elif given("geometry"):
+    elif "geometry" in given("geometry"):
         options = {"geometry": make(config.geometry)}
+    elif amended := given("geometry"):
+        raise ValueError(
+            f"{min(amended)} would change the paper's geometry, not that of your files. Give "
+            "data.size, data.pixels or data.frequencies, or choose one with geometry=FILE"
+        )
     return options | reading(config.data)
 
 

@@ -3,7 +3,6 @@
 import ast
 import sys
 from collections.abc import Iterable, Iterator
-from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
 from site import getsitepackages, getusersitepackages
@@ -14,6 +13,13 @@ from hydra.utils import get_object
 from isp.files import digest
 
 LIBRARIES = ("torch", "pytorch_lightning")
+# By name, so that a class which a user adds to one of these modules counts as the user's.
+BUILT_IN = {
+    "isp.losses": "ContrastLoss CurrentLoss FieldLoss MeasurementLoss",
+    "isp.models": "BackPropagation DominantCurrent SourceImages ResidualUNet UNet Unrolled",
+    "isp.solvers": "Auto BIM BP Born CSI GaussNewton Hybrid Learned SOM",
+    "isp.training.optimizers": "Muon halving warmup_decay",
+}
 INSTALLED = [Path(folder).resolve() for folder in (*getsitepackages(), getusersitepackages())]
 
 
@@ -39,30 +45,28 @@ def _targets(config: Any) -> Iterator[str]:
 
 
 def _built_in(target: str) -> bool:
-    """A class that a user adds to isp's own modules is not in their `__all__`."""
     module, _, name = target.rpartition(".")
-    if module.partition(".")[0] == "isp":
-        return name in getattr(import_module(module), "__all__", ())
-    return module.partition(".")[0] in LIBRARIES
+    return name in BUILT_IN.get(module, "").split() or module.partition(".")[0] in LIBRARIES
 
 
 def _sources(target: str) -> dict[str, str]:
-    pending = [get_object(target).__module__]
+    """From the module that the target names, and from the one that defines it."""
+    roots = {target.rpartition(".")[0], get_object(target).__module__}
+    pending, package = sorted(roots), target.partition(".")[0]
     sources: dict[str, str] = {}
-    package = pending[0].partition(".")[0]
     while pending:
         name = pending.pop()
-        if name not in sources and (path := _own_file(name, package, first=not sources)):
+        if name not in sources and (path := _own_file(name, package, root=name in roots)):
             tree = ast.parse(path.read_bytes())
             sources[name] = ast.unparse(tree)
             pending += _imports(tree, name if path.stem == "__init__" else name.rpartition(".")[0])
     return sources
 
 
-def _own_file(name: str, package: str, first: bool) -> Path | None:
+def _own_file(name: str, package: str, root: bool) -> Path | None:
     """A module's source, unless it is part of Python, of isp, or of another installed package."""
     top, *inner = name.split(".")
-    if top in sys.stdlib_module_names or (top == "isp" and not first):
+    if top in sys.stdlib_module_names or (top == "isp" and not root):
         return None
     # By its place, as a module that a function imports is not loaded yet.
     loaded = getattr(sys.modules.get(top), "__path__", None)

@@ -23,6 +23,9 @@ def run(config: DictConfig, device: torch.device) -> None:
     (scenes,) = build.sets(config, [split], networks[0].geometry if networks else None)
     require_scorable(scenes.geometry.pixels)
     chosen = [one.settled(scenes.geometry) for one in chosen]
+    names = [one.name for one in chosen]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"solvers lists {repeated[0]} twice: give one of them another name")
     methods = {one.name: one.solver for one in chosen}
     fields = {"solver": ",".join(methods), "test_snr": config.test_snr, "scenes": scenes.name}
     if comparing:

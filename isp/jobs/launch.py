@@ -10,10 +10,10 @@ def in_sweep() -> bool:
     return HydraConfig.get().mode == RunMode.MULTIRUN
 
 
-def given(group: str) -> bool:
-    """Whether the command line chooses from `group`, or sets one of its options."""
-    names = (option.lstrip("+~").partition("=")[0] for option in HydraConfig.get().overrides.task)
-    return any(name.partition(".")[0] == group for name in names)
+def given(group: str) -> set[str]:
+    """The command line's keys that choose from `group`, or set one of its options."""
+    keys = (option.lstrip("+~").partition("=")[0] for option in HydraConfig.get().overrides.task)
+    return {key for key in keys if key.partition(".")[0] == group}
 
 
 def rank() -> int:

@@ -5,19 +5,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from isp.jobs import build
-from isp.report.tracking import Tracker, wandb_tracker
+from isp.report.tracking import Tracker, grouping, wandb_tracker
 
 
 @contextmanager
 def tracking(config: DictConfig, folder: Path, fields: dict[str, Any]) -> Iterator[Tracker]:
     """A tracker for the job whose files go to `folder`. `fields`, such as the loss, describe it."""
     if "_target_" in config.logger:
-        logger = build.make_in(folder, "logger", config.logger)
+        node = OmegaConf.create(build.plain(config.logger))
+        labels = grouping(fields) | dict(node.pop("by", {}))
+        logger = build.make_in(folder, "logger", node)
         if not hasattr(logger, "log_metrics"):
             raise ValueError(f"logger must be a Lightning logger, got {logger!r:.80}")
+        logger.log_hyperparams(labels)
         status = "failed"
         try:
             yield Tracker(logger)

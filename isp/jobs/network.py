@@ -39,8 +39,10 @@ def adopt_init(config: DictConfig) -> Network | None:
 
 
 def inherited_geometry(config: DictConfig, initial: Network | None) -> Geometry | None:
-    """The geometry of `init=`, unless an experiment has changed the default one."""
-    if initial is None or HydraConfig.get().runtime.choices["geometry"] != "paper":
+    """The geometry of `init=`, unless the data are measured or an experiment has its own."""
+    if initial is None or "scenes" not in config.data:
+        return None
+    if HydraConfig.get().runtime.choices["geometry"] != "paper":
         return None
     return initial.geometry if build.make(config.geometry) == Geometry.paper() else None
 
@@ -78,3 +80,5 @@ def _take_weights(network: Network, initial: Network, source: str) -> None:
     network.load_state_dict({k: w for k, w in theirs.items() if k not in unfit}, strict=False)
     afresh = f", but for {', '.join(unfit)}, which this geometry changes" if unfit else ""
     print(f"Starting from the weights of {source}{afresh}")
+    if differences := initial.geometry.differences(network.geometry):
+        print(f"Their geometry differs from this job's in {', '.join(differences)}")

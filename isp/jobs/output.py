@@ -22,6 +22,7 @@ RECORD = "run.json"
 INCIDENTAL = re.compile(
     r"output|default_output|name|data_dir|device|logger(\..*)?|trainer\.(workers|preload)"
     r"|input|init|solvers|(solver\.)?(checkpoint|trust)|geometry(\..*)?|data\..*(path|folder)"
+    r"|scenes_by_scale\..*"  # in records of BIM's study, whose data.test says the same
 )
 
 
@@ -77,21 +78,23 @@ class Output:
             if not self.finished:
                 for name in self.written:
                     remove_partials(self.path / name)
-                record = {"identity": self.identity, "config": self.config}
+                record = {"identity": self.identity, "config": self.config, "files": self.written}
                 write_json(self.path / RECORD, record)
             yield
 
     def _check(self) -> None:
-        theirs = self._recorded_identity()
-        if theirs is None:
+        record = self._record()
+        if record is None:
             if held := [name for name in self.written if (self.path / name).exists()]:
                 raise ValueError(
                     f"{self.path} holds a {held[0]} that is not from this job, and would be "
                     "replaced. Give another output="
                 )
             return
-        # Beside a record, of any command, any file may be a result.
-        held = [path.name for path in self.path.glob("[!.]*.*") if path.name != RECORD]
+        # If the record does not list its job's files, any file may be one.
+        patterns = {*self.written, *record.get("files", ["[!.]*.*"])}
+        held = sorted({path.name for name in patterns for path in self.path.glob(name)} - {RECORD})
+        theirs = {k: v for k, v in record["identity"].items() if not INCIDENTAL.fullmatch(k)}
         if held and theirs != self.identity:
             changed = [
                 f"{key} was {theirs[key]}, and is now {value}"
@@ -103,7 +106,7 @@ class Output:
                 f"{self.path} holds the results of another job ({evidence}). Give another output="
             )
 
-    def _recorded_identity(self) -> dict[str, Any] | None:
+    def _record(self) -> dict[str, Any] | None:
         """None if the folder has no run.json, or one that isp did not write."""
         try:
             record = json.loads((self.path / RECORD).read_bytes())
@@ -112,7 +115,7 @@ class Output:
         if not isinstance(record, dict) or {"format_version", "identity"} - record.keys():
             return None
         check_version(self.path / RECORD, record["format_version"])
-        return record["identity"]
+        return record
 
 
 def _label() -> str:

@@ -46,10 +46,12 @@ class Chosen(NamedTuple):
 
     def inputs(self) -> dict[str, str]:
         """Hashes of the weights and the user's code that it runs."""
-        if not isinstance(self.solver, Learned):
-            return own_code(self.config)
-        weights = {"the checkpoint": file_digest(self.solver.checkpoint or SHIPPED)}
-        return weights | own_code(self.config, self.solver.network.description)
+        solver, weights = self.solver, self.config.get("checkpoint")
+        code = own_code(self.config)
+        if isinstance(solver, Learned):
+            weights = solver.checkpoint or SHIPPED
+            code |= own_code(solver.network.description)
+        return code if weights is None else {"the checkpoint": file_digest(weights)} | code
 
     def key(self) -> str:
         """A hash of all that decides its results."""
@@ -77,9 +79,6 @@ def several(config: DictConfig) -> list[Chosen]:
     if not entries or isinstance(config.solvers, DictConfig):
         raise ValueError('solvers must be a list, such as "solvers=[bp,run/model.ckpt]"')
     chosen = [_entry(config, entry) for entry in entries]
-    names = [one.name for one in chosen]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise ValueError(f"solvers lists {repeated[0]} twice")
     if config.checkpoint not in (None, *(one.config.get("checkpoint") for one in chosen)):
         raise ValueError("none of solvers uses checkpoint: list its path among them")
     return chosen

@@ -8,6 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from isp.models.residual import ResidualUNet
+from isp.models.unet import UNet
+from isp.models.unrolled import Unrolled
 from isp.physics.geometry import Geometry
 from isp.physics.physics import Physics
 
@@ -34,7 +37,10 @@ class Network(nn.Module):
         self.input = _build(input)
         channels, stride = self.input.channels(geometry), self.input.stride
         self.model = _build(model, channels=channels, stride=stride, geometry=geometry)
-        self.model.to(memory_format=torch.channels_last)
+        # Channels last is faster, but another's model may call `view`, which it breaks.
+        own = isinstance(self.model, UNet | ResidualUNet | Unrolled)
+        self.layout = torch.channels_last if own else torch.contiguous_format
+        self.model.to(memory_format=self.layout)
         self.takes_physics = "physics" in inspect.signature(self.model.forward).parameters
 
     def forward(self, e_sca_mea: Tensor, physics: Physics | None = None) -> Tensor:
@@ -43,7 +49,7 @@ class Network(nn.Module):
             return self._contrast(self.model(e_sca_mea, physics=physics))
         with torch.autocast(e_sca_mea.device.type, enabled=False):
             images = self.input(e_sca_mea, physics)
-        return self._contrast(self.model(images.contiguous(memory_format=torch.channels_last)))
+        return self._contrast(self.model(images.contiguous(memory_format=self.layout)))
 
     def _contrast(self, output: Tensor) -> Tensor:
         pixels = self.geometry.pixels

@@ -117,6 +117,9 @@ class Operators:
         )
         self.reciprocal_factor = complex(c / (0.25j * geometry.amplitude)) if in_order else None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "tables": {}}  # their keys are functions, which may not pickle
+
     def suits(self, like: Tensor) -> bool:
         return (self.dtype, self.e_inc.device) == (complex_type(like), like.device)
 

@@ -10,10 +10,8 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from isp import checks
 
-__all__ = ["Muon", "halving", "warmup_decay"]
 
-
-def halving(optimizer: Optimizer, steps: int, epochs: int, every: int) -> LambdaLR:
+def halving(optimizer: Optimizer, steps: int, epochs: int, every: int = 20) -> LambdaLR:
     """The paper's schedule: half the rate after each `every` epochs."""
     checks.integer("every", every)
     return LambdaLR(optimizer, lambda step: 0.5 ** (step * epochs // steps // every))
@@ -27,18 +25,23 @@ def warmup_decay(optimizer: Optimizer, steps: int, epochs: int, warmup: float = 
     )
 
 
+def _like(kernel: Tensor, values: Tensor) -> Tensor:
+    """`values` with their axes in the order of the kernel's memory."""
+    return values if kernel.is_contiguous() else values.permute(0, 2, 3, 1)
+
+
 class Muon(torch.optim.AdamW):
     """Muon for convolution kernels, and AdamW for biases and norms.
 
     Muon steps along the momentum with its singular values made equal. torch's own takes only
-    matrices, so each kernel is given to it as one, (out, height x width x in), sharing memory.
+    matrices, so each kernel is given to it as one, with a row an output channel, sharing memory.
     """
 
     def __init__(self, params: Iterable[Tensor], lr: float, weight_decay: float = 0.1) -> None:
         params = list(params)
         self.kernels = [p for p in params if p.ndim == 4]
         super().__init__([p for p in params if p.ndim != 4], lr, (0.9, 0.98), weight_decay=0.0)
-        self.matrices = [p.detach().permute(0, 2, 3, 1).view(len(p), -1) for p in self.kernels]
+        self.matrices = [_like(p, p.detach()).view(len(p), -1) for p in self.kernels]
         self.muon = torch.optim.Muon(
             self.matrices, lr, weight_decay, momentum=0.9, adjust_lr_fn="match_rms_adamw"
         )
@@ -47,7 +50,7 @@ class Muon(torch.optim.AdamW):
         loss = super().step(closure)
         for matrix, kernel in zip(self.matrices, self.kernels, strict=True):
             if kernel.grad is not None:
-                matrix.grad = kernel.grad.permute(0, 2, 3, 1).flatten(1)
+                matrix.grad = _like(kernel, kernel.grad).flatten(1)
         self.muon.param_groups[0]["lr"] = self.param_groups[0]["lr"]
         self.muon.step()
         return loss

@@ -30,7 +30,22 @@ class SafeCheckpointIO(TorchCheckpointIO):
                 raise ValueError(f"{path} is not this run's own")
         except ValueError as error:
             raise ValueError(f"{error}. Delete it to train from the start") from error
+        for state in checkpoint.get("callbacks", {}).values():
+            _follow_move(state, Path(path).resolve().parent)
         return checkpoint
+
+
+def _follow_move(state: dict[str, Any], folder: Path) -> None:
+    """A `ModelCheckpoint` records absolute paths, and forgets its best score if they change."""
+    best = state.get("best_model_path")
+    if best and (folder / Path(best).name).exists():
+
+        def moved(path: str) -> str:
+            return path and str(folder / Path(path).name)
+
+        state.update({key: moved(path) for key, path in state.items() if key.endswith("_path")})
+        kept = {moved(path): score for path, score in state["best_k_models"].items()}
+        state.update(dirpath=str(folder), best_k_models=kept)
 
 
 class SaveLast(Checkpoint):

@@ -85,6 +85,17 @@ def test_an_interrupted_run_is_recognised_and_resumed(fork):
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3)
 
 
+def test_a_record_of_bims_study_is_recognised(fork):
+    """Version 1 also recorded the table from which that study took data.test."""
+    job = "evaluate", "+study=bim", "scale=smoke", "data=polygons", "test_snr=20", "output=out"
+    fork(*job, "solver.iterations=1")
+    (path,) = fork.folder.glob("out/*/*/run.json")
+    record = json.loads(path.read_text())
+    record["identity"] |= {"scenes_by_scale.paper": 2000, "scenes_by_scale.smoke": 2}
+    path.write_text(json.dumps({key: record[key] for key in record.keys() - {"files"}}))
+    assert "Already done" in fork(*job, "solver.iterations=1")
+
+
 def test_todays_files_hold_all_that_version_1_promises(trained):
     def names(folder):
         metrics = json.loads((folder / "metrics.json").read_text())["results"][0]

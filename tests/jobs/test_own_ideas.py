@@ -18,7 +18,8 @@ CODE = {
     "mine/weights.py": "SCALE = 1.0\n",
     "helper.py": "def bias():\n    from mine.weights import SCALE\n    return SCALE\n",
     "mine/ideas.py": """
-import torch
+import functools, torch
+from isp.losses import MeasurementLoss
 from isp.solvers import BP, Solution
 import helper
 
@@ -31,12 +32,22 @@ class Model(torch.nn.Conv2d):
     def __init__(self, widths, depth):
         super().__init__(2, 2, 1)
 
+Partial = functools.partial(MeasurementLoss, helper.bias())
+
 class Solver:
+    def __init__(self, checkpoint=None): ...
     def __call__(self, geometry, e_sca_mea, snr):
         assert geometry.pixels == len(geometry.axis) == 16
         return Solution(helper.bias() * BP()(geometry, e_sca_mea, snr).chi)
 """,
 }
+
+
+@pytest.fixture
+def code(tmp_path):
+    (tmp_path / "mine").mkdir()
+    for name, text in CODE.items():
+        (tmp_path / name).write_text(text)
 
 
 def results(folder):
@@ -47,15 +58,13 @@ def results(folder):
     "job",
     [
         ("train", *TINY, "loss._target_=mine.ideas.Loss"),
+        ("train", *TINY, "loss._target_=mine.ideas.Partial"),
         ("train", *TINY, "model._target_=mine.ideas.Model"),
         ("evaluate", *GEOMETRY, *DATA, "solver=bp", "solver._target_=mine.ideas.Solver"),
     ],
-    ids=["loss", "model", "solver"],
+    ids=["loss", "partial", "model", "solver"],
 )
-def test_a_users_code_is_part_of_a_jobs_identity(fork, job):
-    (fork.folder / "mine").mkdir()
-    for name, text in CODE.items():
-        (fork.folder / name).write_text(text)
+def test_a_users_code_is_part_of_a_jobs_identity(fork, code, job):
     fork(*job)
     (first,) = fork.folder.glob("outputs/*/*")
     (fork.folder / "mine/weights.py").write_text("SCALE = 1.0  # a comment changes nothing\n")
@@ -63,6 +72,13 @@ def test_a_users_code_is_part_of_a_jobs_identity(fork, job):
     (fork.folder / "mine/weights.py").write_text("SCALE = 0.25\n")
     assert "another job (the code of mine.ideas." in fork.fails(*job, f"output={first}")
     assert "Already done" not in fork(*job) and len(list(fork.folder.glob("outputs/*/*"))) == 2
+
+
+def test_so_is_the_checkpoint_of_a_users_solver(fork, code, trained):
+    mine = "solver=bp", "solver._target_=mine.ideas.Solver", "+solver.checkpoint=${checkpoint}"
+    job = "evaluate", *GEOMETRY, *DATA, *mine, "output=run"
+    fork(*job, f"checkpoint={trained}/model.ckpt")
+    assert "the checkpoint was" in fork.fails(*job, f"checkpoint={trained}/last.ckpt")
 
 
 def test_fine_tuning_starts_from_the_checkpoint_with_its_model_and_geometry(fork, trained):
@@ -80,7 +96,8 @@ def test_fine_tuning_starts_from_the_checkpoint_with_its_model_and_geometry(fork
 
 def test_the_shipped_weights_are_fine_tuned_on_another_rig(fork):
     options = "init=shipped", "trainer.epochs=1", "optimizer.method.lr=1e-12", "output=run"
-    assert "but for model.stem.weight," in fork("train", *SHORT, *GEOMETRY, *options)
+    printed = fork("train", *SHORT, *GEOMETRY, *options)
+    assert "but for model.stem.weight," in printed and "size (0.42 against 0.1)" in printed
     ours, shipped = load_network(fork.folder / "run/model.ckpt"), isp.solvers.Learned().network
     assert ours.geometry == RIG
     torch.testing.assert_close(ours.model.head.weight, shipped.model.head.weight)
@@ -92,7 +109,7 @@ def test_callbacks_and_tensorboard(fork):
     stop = "callbacks.early_stopping.patience=1", "+callbacks.early_stopping.min_delta=100"
     mine = "+callbacks.rate._target_=pytorch_lightning.callbacks.LearningRateMonitor"
     groups = "callbacks=[early_stopping,best_checkpoint]", "logger=tensorboard"
-    fork("train", *TINY, *groups, *stop, mine, "trainer.epochs=9", "output=run")
+    fork("train", *TINY, *groups, *stop, mine, "+logger.by.tag=a", "trainer.epochs=9", "output=run")
     history = pd.read_csv(fork.folder / "run/history.csv")
     best, model = (torch.load(fork.folder / f"run/{name}.ckpt") for name in ("best", "model"))
     assert len(history) == 2 and best["epoch"] == history["val/mse"].argmin()
@@ -180,8 +197,11 @@ def test_without_a_truth_a_network_starts_from_bp(fork):
 
 
 def test_measurements_that_cannot_serve_are_named(fork, scans):
-    for loss in ("contrast", "field"):
-        assert "use loss=measurement" in fork.fails(*scans, f"loss={loss}")
+    for loss in ("field", "contrast"):
+        assert "use loss=measurement" in fork.fails(*scans, f"loss={loss}", "output=scans")
+    # The failed job left no result in that folder. The shipped weights take the files' geometry.
+    fork(*scans[:3], "loss=measurement", "init=shipped", "trainer.epochs=1", "output=scans")
+    scans = (*scans, "data.pattern=*.npz")
     other = dict(np.load(fork.folder / "scans/7.npz")) | {"wavelength": 0.08}
     np.savez(fork.folder / "scans/7.npz", **other)
     assert "7.npz differs from 0.npz in wavelength" in fork.fails(*scans, "loss=measurement")

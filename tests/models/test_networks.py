@@ -93,6 +93,8 @@ def test_the_amplitude_does_not_matter(input, model):
 def test_a_plain_module_gets_only_its_own_arguments():
     plain = {"_target_": "torch.nn.Conv2d", "in_channels": 2, "out_channels": 2, "kernel_size": 1}
     data = disk(RIG)[1].e_sca_mea
-    assert Network(RIG, BP_INPUT, plain)(data).shape == (1, 24, 24)
+    network = Network(RIG, BP_INPUT, plain | {"kernel_size": 3, "padding": 1})
+    network.model.register_forward_hook(lambda _, given, output: output.view(-1).view_as(output))
+    assert network(data).shape == (1, 24, 24)
     with pytest.raises(ValueError, match=r"must return Re and Im .* \(1, 3, 24, 24\)"):
         Network(RIG, BP_INPUT, plain | {"out_channels": 3})(data)

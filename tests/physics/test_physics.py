@@ -158,6 +158,7 @@ def test_it_is_immutable_and_serves_as_its_geometry():
     with pytest.raises(FrozenInstanceError):
         physics.geometry = GEOMETRIES["band"]
     chi = random(7, 7) / 3
+    physics.backpropagate(random(3, 20).cfloat())
     assert physics.pixels == 7 and pickle.loads(pickle.dumps(physics)).geometry == BASE
     assert torch.equal(*(isp.simulate(g, chi, 2).e_sca_mea for g in (physics, BASE)))
 

@@ -172,18 +172,19 @@ class Scripted(pl.Callback):
 def test_early_stopping_and_the_best_checkpoint_survive_a_resume(
     data, tmp_path, monkeypatch, fail_at
 ):
-    def attempt(script):
+    def attempt(script, folder):
         network = module(CurrentLoss())
-        best = ModelCheckpoint(tmp_path, "best", "score", enable_version_counter=False)
+        best = ModelCheckpoint(folder, "best", "score", enable_version_counter=False)
         callbacks = [script, EarlyStopping("score", patience=2), best]
-        history = train(network, data(CurrentLoss()), tmp_path, 8, callbacks=callbacks)
+        history = train(network, data(CurrentLoss()), folder, 8, callbacks=callbacks)
         return history, network.network.state_dict()
 
     monkeypatch.setattr("isp.training.resume.SAVE_EVERY", 0)
     first = Scripted(fail_at)
     with pytest.raises(InterruptedError) if fail_at else nullcontext():
-        attempt(first)
-    history, weights = attempt(Scripted())  # without a failure, this one has nothing left to do
+        attempt(first, tmp_path / "here")
+    # In a folder that has been moved. Without a failure, there is nothing left to do.
+    history, weights = attempt(Scripted(), (tmp_path / "here").rename(tmp_path / "there"))
     assert [row["score"] for row in history] == [5, 4, 1, 2, 3]
     torch.testing.assert_close(weights, first.weights[2], rtol=0, atol=0)
 
@@ -208,8 +209,9 @@ def test_loader_workers_outlive_an_epoch(data, tmp_path):
     assert children[0] and children[0] == children[2]
 
 
-def test_muon_moves_every_weight():
-    network = module(ContrastLoss()).network
+@pytest.mark.parametrize("target", ["isp.models.UNet", "tests.mine.Shallow"])
+def test_muon_moves_every_weight(target):
+    network = module(ContrastLoss(), MODEL | {"_target_": target, "depth": 2}).network
     before, optimizer = [p.clone() for p in network.parameters()], Muon(network.parameters(), 0.01)
     network(torch.randn(4, 4, 8, dtype=torch.complex64)).abs().sum().backward()
     optimizer.step()

@@ -12,6 +12,7 @@ from isp.data.readers import names
 from isp.data.readers.contents import Contents, open_contents
 from isp.data.readers.recording import Setup, match
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry
+from isp.physics.physics import Physics
 
 ARC = ("count", "radius", "start", "span", "step", "relative")
 KEYS = ("sources", "plane_waves", "receivers", "mask", *names.SETTINGS)
@@ -22,7 +23,7 @@ def given_setup(geometry: Geometry | str | Path | None, stated: dict[str, Any]) 
     """The set-up of the `geometry` option."""
     if geometry is None:
         return {}
-    if isinstance(geometry, Geometry):
+    if isinstance(geometry, Geometry | Physics):
         setup = {key: getattr(geometry, key) for key in KEYS if hasattr(geometry, key)}
         setup["wavelength"] = np.array(geometry.wavelengths)
         setup["mask"] = None if geometry.mask.all() else geometry.mask
