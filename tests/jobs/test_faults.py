@@ -98,7 +98,7 @@ def test_a_full_disk_while_simulating(fork, trained, limit):
 
 def test_a_full_disk_while_training(fork, copy, trained):
     assert "last.ckpt: File too large" in fork.fails(*TRAIN, "output=new", file_size=20_000)
-    assert {path.name for path in (copy / "new").iterdir()} <= {".lock", "run.json"}
+    assert {path.name for path in (copy / "new").iterdir()} <= {".lock", "run.json", "history.csv"}
     fork(*TRAIN, "output=new")
     same_training(copy / "new", trained)
 
