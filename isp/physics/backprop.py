@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 from isp.physics.arrays import divide, energy
-from isp.physics.operators import CACHE_POINTS, Operators, derived
+from isp.physics.operators import Operators, derived
+
+POINTS_AT_ONCE = 2**19  # of J, on a CPU: a few of the paper's scenes, which stay in the cache
 
 
 def backpropagated_current(ops: Operators, e_sca_mea: Tensor) -> Tensor:
@@ -18,7 +20,7 @@ def backpropagate(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     scale = abs(ops.geometry.amplitude)
     e_inc = ops.e_inc.flatten(1) / scale
     images = []
-    step = max(1, CACHE_POINTS // e_inc.numel() // 2) if e_sca_mea.is_cpu else 256
+    step = max(1, POINTS_AT_ONCE // e_inc.numel()) if e_sca_mea.is_cpu else 256
     for weights in _fitted(ops, e_sca_mea / scale).reshape(-1, *ops.mask.shape).split(step):
         j, field = weights @ ops.adjoint_rows, (weights @ radiated).add_(e_inc)
         images.append(divide(*contrast_fit(j, field, -2)))

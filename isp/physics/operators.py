@@ -19,7 +19,7 @@ from isp.physics.geometry import Geometry
 from isp.physics.incident import hankel0, incident_field
 
 TRAPEZOID_CORRECTION = 1.3105329259115095  # of the square lattice's logarithmic singularity
-CACHE_POINTS = 2**20  # padded cells that one FFT call takes on a CPU
+CACHE_POINTS = 2**17  # padded cells a thread in one FFT call on a CPU: 1 MB, to stay in its cache
 KEPT_BYTES = 400e6
 T = TypeVar("T")
 
@@ -62,7 +62,8 @@ class Convolution:
     def __call__(self, j: Tensor) -> Tensor:
         """G_DOI J, for J of shape (..., height, width)."""
         images = j.reshape(-1, self.height, self.width)
-        step = max(1, CACHE_POINTS // self.spectrum.numel()) if j.is_cpu else len(images)
+        cached = torch.get_num_threads() * max(1, CACHE_POINTS // self.spectrum.numel())
+        step = cached if j.is_cpu else len(images)
         fields = j.new_empty(j.shape)
         for start in range(0, len(images), step):
             spectrum = torch.fft.fft2(images[start : start + step], s=self.padded)
