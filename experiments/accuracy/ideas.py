@@ -8,18 +8,18 @@ import pandas as pd
 
 import isp
 from experiments.accuracy.runs import Runs, mean_and_interval
-from isp.files import read_json
 from isp.scenes import Digits
 
+QUICKLY = "trainer.precision=auto"  # bfloat16 where the processor has it, for the longer runs
 CHANGES = {
     "default": [],
     "current": ["loss=current"],
-    "field": ["loss=field"],
-    "measurement": ["loss=measurement", "loss.truth_weight=10"],
-    "unrolled": ["model=unrolled", "trainer.epochs=12"],  # no longer than the default takes
-    "residual": ["model=residual", "model_input=sources"],
-    "paper": ["model=paper", "trainer.precision=auto"],
-    "dominant_current": ["model_input=dominant_current"],
+    "field": ["loss=field", QUICKLY],
+    "measurement": ["loss=measurement", "loss.truth_weight=10", QUICKLY],
+    "unrolled": ["model=unrolled", "trainer.epochs=12"],  # in less time than the default takes
+    "residual": ["model=residual", "model_input=sources", QUICKLY],
+    "paper": ["model=paper", QUICKLY],
+    "dominant_current": ["model_input=dominant_current", QUICKLY],
     "three_frequencies": ["geometry.wavelength=[0.075,0.15,0.3]", "data.volume_fields=[]"],
 }
 WEAK, FILES, SNR = (1, 1.5), 1250, 20  # eps_r; of which 1,000 train; dB
@@ -37,7 +37,6 @@ def ideas(runs: Runs) -> Iterator[dict[str, str]]:
             "MSE": mean_and_interval(scores.mse),
             "paired difference": mean_and_interval(scores.mse - default.mse),
             "SSIM": f"{scores.ssim.mean():.2f}",
-            "training": f"{read_json(folder / 'training_time.json')['seconds']:.0f} s",
         }
 
 

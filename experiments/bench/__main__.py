@@ -27,6 +27,7 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "bp": api.bp,
     "network": api.network,
     "step": training_step.step,
+    "unrolled": training_step.unrolled,
     "startup": commands.startup,
     "invert": commands.invert,
     "scaling": commands.scaling,

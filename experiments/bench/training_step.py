@@ -1,4 +1,4 @@
-"""The cost of the physics-guided losses."""
+"""The cost of a training step: of the physics-guided losses, and of the unrolled model."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,38 +16,58 @@ from isp.training.datamodule import Samples
 from isp.training.module import Reconstructor
 from isp.training.optimizers import halving
 
-TARGETS = {"current": 1.05, "field": 1.4}
+PAPER = {"_target_": "isp.models.UNet"}
+SMALL = PAPER | {"widths": [24, 48, 96, 128]}  # model=small
 
 
 def step(settings: Settings) -> Iterator[Row]:
-    """Whole steps of the paper's U-Net at 20 dB, from noise to SGD, the losses taking turns."""
+    """The paper's U-Net under each of its losses."""
+    losses = {"contrast": ContrastLoss(), "current": CurrentLoss(), "field": FieldLoss()}
+    laps = _laps(settings, {name: (PAPER, loss) for name, loss in losses.items()})
+    for name, most in {"current": 1.05, "field": 1.4}.items():
+        yield _row(f"a step, {name} loss against contrast", laps[name], laps["contrast"], most)
+
+
+def unrolled(settings: Settings) -> Iterator[Row]:
+    """The unrolled model, whose 12 epochs should take no longer than the default U-Net's 20."""
+    models = {"small": SMALL, "unrolled": {"_target_": "isp.models.Unrolled"}}
+    laps = _laps(settings, {name: (model, ContrastLoss()) for name, model in models.items()})
+    yield _row(
+        "a step, model=unrolled against model=small", laps["unrolled"], laps["small"], 20 / 12
+    )
+
+
+def _laps(settings: Settings, cases: dict[str, tuple[Any, Any]]) -> dict[str, list[float]]:
+    """Seconds for whole steps at 20 dB, from noise to SGD. Each (model, loss) takes its turns."""
     geometry, size = settings.geometry, settings.pick(2, 16, 16)
     chi = torch.tensor(digits(geometry, size))
     fields: Any = isp.simulate(geometry, chi, oversample=1)
     snr, intensity = torch.full((size,), 20.0), fields.e_tot.abs().square().sum(1)
     samples = Samples(list(range(size)), snr, [0] * size, fields.e_sca_mea, chi, intensity)
-    torch.manual_seed(SEED)
-    unet = {"_target_": "isp.models.UNet", "widths": [64, 128, 256]}
-    network = Network(geometry, {"_target_": "isp.models.BackPropagation"}, unet)
     sgd = partial(torch.optim.SGD, lr=5e-6, momentum=0.99)
-    optimizer = sgd(network.parameters())
 
-    def take(loss: Any) -> None:
-        module = Reconstructor(network, loss, sgd, halving, clip=3000)
+    def take(module: Reconstructor, optimizer: torch.optim.Optimizer, read: Samples) -> None:
         optimizer.zero_grad()
-        read = samples._replace(e_tot=fields.e_tot) if "e_tot" in loss.needs else samples
         module.training_step(read)["loss"].backward()
         module.on_before_optimizer_step(optimizer)
         optimizer.step()
 
-    losses = {"contrast": ContrastLoss(), "current": CurrentLoss(), "field": FieldLoss()}
-    take(losses["field"])
-    laps: dict[str, list[float]] = {name: [] for name in losses}
+    steps = {}
+    for name, (model, loss) in cases.items():
+        torch.manual_seed(SEED)
+        network = Network(geometry, {"_target_": "isp.models.BackPropagation"}, model)
+        read = samples._replace(e_tot=fields.e_tot) if "e_tot" in loss.needs else samples
+        module = Reconstructor(network, loss, sgd, halving, clip=3000)
+        steps[name] = partial(take, module, sgd(network.parameters()), read)
+        steps[name]()
+    laps: dict[str, list[float]] = {name: [] for name in cases}
     for turn in range(settings.pick(1, 6, 30)):
-        for name in np.roll(list(losses), turn):
-            laps[name].append(timed(partial(take, losses[name]), 0)[0])
-    for name, most in TARGETS.items():
-        ratios = np.divide(laps[name], laps["contrast"])
-        notes = f"medians of {len(ratios)} rounds, of {ratios.min():.2f}x to {ratios.max():.2f}x"
-        ours, other = (float(np.median(laps[key])) for key in (name, "contrast"))
-        yield Row(f"a step of {size}, {name} loss against contrast", ours, other, notes, most=most)
+        for name in np.roll(list(cases), turn):
+            laps[name].append(timed(steps[name], 0)[0])
+    return laps
+
+
+def _row(what: str, ours: list[float], other: list[float], most: float) -> Row:
+    ratios = np.divide(ours, other)
+    notes = f"medians of {len(ratios)} rounds, of {ratios.min():.2f}x to {ratios.max():.2f}x"
+    return Row(what, float(np.median(ours)), float(np.median(other)), notes, most=most)
