@@ -65,18 +65,22 @@ def _sources(target: str) -> dict[str, str]:
 
 def _own_file(name: str, package: str, root: bool) -> Path | None:
     """A module's source, unless it is part of Python, of isp, or of another installed package."""
-    top, *inner = name.split(".")
+    top = name.partition(".")[0]
     if top in sys.stdlib_module_names or (top == "isp" and not root):
         return None
-    # By its place, as a module that a function imports is not loaded yet.
-    loaded = getattr(sys.modules.get(top), "__path__", None)
-    places = (
-        [Path(p, *inner) for p in loaded] if loaded else [Path(p, top, *inner) for p in sys.path]
-    )
-    files = (file for at in places for file in (at / "__init__.py", at.with_name(f"{at.name}.py")))
-    path = next((file.resolve() for file in files if file.is_file()), None)
+    path = next((file.resolve() for file in _places(name) if file.is_file()), None)
     installed = path and any(path.is_relative_to(folder) for folder in INSTALLED)
     return None if installed and top != package else path
+
+
+def _places(name: str) -> Iterator[Path]:
+    """Where a module's source may be. One that a function imports is not loaded yet."""
+    top, *inner = name.split(".")
+    if str(loaded := getattr(sys.modules.get(name), "__file__", "")).endswith(".py"):
+        yield Path(loaded)
+    folders = getattr(sys.modules.get(top), "__path__", None) or [Path(p, top) for p in sys.path]
+    for place in (Path(folder, *inner) for folder in folders):
+        yield from (place / "__init__.py", place.with_name(f"{place.name}.py"))
 
 
 def _imports(tree: ast.AST, package: str) -> Iterable[str]:
