@@ -7,7 +7,6 @@ from typing import Any
 import h5py
 import numpy as np
 from numpy.typing import NDArray
-from scipy.io import savemat
 
 from isp.data.hdf5 import writing
 from isp.files import FORMAT_VERSION, atomic, check_version
@@ -20,6 +19,8 @@ def write_arrays(path: Path, arrays: Mapping[str, Any], **attributes: Any) -> No
 
 
 def write_mat(path: Path, arrays: Mapping[str, Any], **attributes: Any) -> None:
+    from scipy.io import savemat  # slow to import
+
     with atomic(path) as partial, partial.open("wb") as stream:
         savemat(stream, {**arrays, **attributes, "format_version": FORMAT_VERSION})
 
