@@ -5,8 +5,6 @@ import torch
 from numpy.typing import ArrayLike
 from scipy import stats
 from torch import Tensor
-from torchmetrics.functional import mean_squared_error
-from torchmetrics.functional.image import structural_similarity_index_measure
 
 from isp import checks, devices
 from isp.physics.arrays import Array, abs2, as_complex, like
@@ -39,6 +37,10 @@ def score(chi_hat: Array, chi: Array) -> dict[str, Array]:
 
 
 def _scores(chi_hat: Tensor, chi: Tensor) -> dict[str, Tensor]:
+    # torchmetrics loads matplotlib, which `import isp` must not.
+    from torchmetrics.functional import mean_squared_error
+    from torchmetrics.functional.image import structural_similarity_index_measure
+
     ours, true = (torch.view_as_real(maps).flatten(1).T for maps in (chi_hat, chi))
     mse = 2 * mean_squared_error(ours, true, num_outputs=len(chi)).reshape(-1)
     ssim = structural_similarity_index_measure(

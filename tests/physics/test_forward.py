@@ -190,6 +190,7 @@ def test_the_krylov_basis_grows_with_the_iteration(monkeypatch):
     isp.simulate(SMALL, chi / 1000, 1, "krylov")
     assert max(made) == 4 * krylov.FIRST_BLOCKS
     monkeypatch.setattr(krylov, "FIRST_BLOCKS", 1)
+    direct = isp.simulate(SMALL, chi, 1, "direct").e_sca_mea
     made.clear()
-    direct, iterated = (isp.simulate(SMALL, chi, 1, s).e_sca_mea for s in ("direct", "krylov"))
+    iterated = isp.simulate(SMALL, chi, 1, "krylov").e_sca_mea
     assert error(iterated, direct) < 1e-8 and [n for n in made if n][:4] == [4, 4, 8, 16]
