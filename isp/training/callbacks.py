@@ -25,6 +25,25 @@ class Reseed(pl.Callback):
         torch.manual_seed(seed_of(self.seed, trainer.global_step))
 
 
+class EpochMeans(pl.Callback):
+    """Logs the mean of each term of the loss, once an epoch.
+
+    Lightning's own averaging takes a millisecond a step, which on a GPU is much of the step.
+    """
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.sums: dict[str, torch.Tensor] = {}
+        self.steps = 0
+
+    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, outputs: Any, *_: Any) -> None:
+        self.sums = {name: self.sums.get(name, 0) + value for name, value in outputs.items()}
+        self.steps += 1
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        means = {f"train/{name}": total / self.steps for name, total in self.sums.items()}
+        module.log_dict(means, logger=False, sync_dist=True)
+
+
 class RequireFinite(pl.Callback):
     """Ends a run whose loss is not finite, before anything is saved."""
 

@@ -18,7 +18,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from isp import devices as hardware
 from isp.data.checkpoints import header, read_checkpoint, weights_of
-from isp.training.callbacks import Progress, Record, RequireFinite, Reseed
+from isp.training.callbacks import EpochMeans, Progress, Record, RequireFinite, Reseed
 from isp.training.datamodule import ScatteringData
 from isp.training.distributed import CpuBatchNormSync
 from isp.training.module import Reconstructor
@@ -92,7 +92,7 @@ def make_trainer(
             sync_batchnorm=distributed and device.type != "cpu",
             precision=_fastest(device) if precision == "auto" else precision,  # type: ignore[arg-type]
             max_epochs=epochs,
-            callbacks=[Reseed(seed), *callbacks, *own],
+            callbacks=[Reseed(seed), EpochMeans(), *callbacks, *own],
             plugins=plugins,
             logger=logger or DummyLogger(),
             enable_model_summary=False,

@@ -81,10 +81,6 @@ class Reconstructor(pl.LightningModule):
         objective, terms = self._loss(*self(samples))
         return {"loss": objective, **{k: v.detach() for k, v in terms.items() if k != "loss"}}
 
-    def on_train_batch_end(self, outputs: Any, *_: Any) -> None:
-        terms = {f"train/{name}": value for name, value in outputs.items()}
-        self._log_epoch_means(terms, weight=1)
-
     def validation_step(self, samples: Samples) -> None:
         """Logs the MSE or, without a truth, the loss."""
         chi_hat, batch = self(samples)
@@ -92,18 +88,12 @@ class Reconstructor(pl.LightningModule):
             score = {"val/loss": self._loss(chi_hat, batch).objective}
         else:
             score = {"val/mse": abs2(chi_hat - batch.truth).mean()}
-        self._log_epoch_means(score, weight=len(chi_hat))
+        self.log_dict(score, logger=False, batch_size=len(chi_hat), sync_dist=True)
 
     def _loss(self, chi_hat: Tensor, batch: Batch) -> Loss:
         with torch.autocast(chi_hat.device.type, enabled=False):
             loss = self.loss(chi_hat, batch)
         return loss if isinstance(loss, Loss) else Loss(loss, {})
-
-    def _log_epoch_means(self, values: dict[str, Tensor], weight: int) -> None:
-        """For callbacks to monitor. `Record` hands them to the loggers, as one row an epoch."""
-        self.log_dict(
-            values, logger=False, on_step=False, on_epoch=True, batch_size=weight, sync_dist=True
-        )
 
     def configure_optimizers(self) -> Any:
         return self.optimizers_for(
