@@ -16,7 +16,7 @@ CHANGES = {
     "current": ["loss=current"],
     "field": ["loss=field", QUICKLY],
     "measurement": ["loss=measurement", "loss.truth_weight=10", QUICKLY],
-    "unrolled": ["model=unrolled", "trainer.epochs=12"],  # in less time than the default takes
+    "unrolled": ["model=unrolled"],
     "residual": ["model=residual", "model_input=sources", QUICKLY],
     "paper": ["model=paper", QUICKLY],
     "dominant_current": ["model_input=dominant_current", QUICKLY],
