@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -121,6 +122,7 @@ def full_precision() -> Iterator[None]:
             torch.set_float32_matmul_precision("highest")
         if backends.cudnn.conv.fp32_precision == "tf32":
             restore.callback(setattr, backends.cudnn, "allow_tf32", True)
-            backends.cudnn.allow_tf32 = False
+            with warnings.catch_warnings(action="ignore"):  # torch 2.9 warns, once, of the older
+                backends.cudnn.allow_tf32 = False
             backends.cudnn.conv.fp32_precision = backends.cudnn.rnn.fp32_precision = "ieee"
         yield

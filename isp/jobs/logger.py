@@ -21,12 +21,13 @@ def tracking(config: DictConfig, folder: Path, fields: dict[str, Any]) -> Iterat
         if not hasattr(logger, "log_metrics"):
             raise ValueError(f"logger must be a Lightning logger, got {logger!r:.80}")
         logger.log_hyperparams(labels)
-        status = "failed"
+        # Lightning would close it when training ends, before the test's scores have reached it.
+        finalize, logger.finalize, status = logger.finalize, lambda status: None, "failed"
         try:
             yield Tracker(logger)
             status = "success"
         finally:
-            logger.finalize(status)
+            finalize(status)
     elif config.logger.wandb:
         with wandb_tracker(build.plain(config), folder, fields) as tracker:
             yield tracker
