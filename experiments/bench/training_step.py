@@ -29,10 +29,12 @@ def step(settings: Settings) -> Iterator[Row]:
 
 
 def unrolled(settings: Settings) -> Iterator[Row]:
-    """The unrolled model, which should train in no more time than the default U-Net."""
+    """The unrolled model, whose 17 epochs should take no longer than the default U-Net's 20."""
     models = {"small": SMALL, "unrolled": {"_target_": "isp.models.Unrolled"}}
     laps = _laps(settings, {name: (model, ContrastLoss()) for name, model in models.items()})
-    yield _row("a step, model=unrolled against model=small", laps["unrolled"], laps["small"], 1)
+    yield _row(
+        "a step, model=unrolled against model=small", laps["unrolled"], laps["small"], 20 / 17
+    )
 
 
 def _laps(settings: Settings, cases: dict[str, tuple[Any, Any]]) -> dict[str, list[float]]:
