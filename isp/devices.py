@@ -88,10 +88,6 @@ def fits(what: str, size: float, device: torch.device) -> None:
     checks.fits(what, size, memory(device), resource)
 
 
-class OutOfMemoryError(ValueError):
-    """An allocation failed, on the host or on a GPU."""
-
-
 @contextmanager
 def memory_errors(advice: str) -> Iterator[None]:
     """Turn a failed allocation into a short error that ends with `advice`."""
@@ -105,7 +101,7 @@ def memory_errors(advice: str) -> Iterator[None]:
         )
         if not (host or gpu):
             raise
-        raise OutOfMemoryError(
+        raise ValueError(
             f"the {'machine' if host else 'GPU'} ran out of memory: {advice}"
         ) from error
 

@@ -127,7 +127,8 @@ def test_current_loss_and_its_gradient_are_those_of_14b():
 @pytest.mark.parametrize("loss", [*LOSSES.values(), MeasurementLoss])
 def test_the_truth_has_no_loss(loss):
     batch = truth(RIG, maps(0))
-    assert loss()(batch.chi, batch).objective < 1e-6 * loss()(maps(1), batch).objective
+    share = 1e-6 if loss is MeasurementLoss else 1e-8  # its solves stop at a residual of 1e-3
+    assert loss()(batch.chi, batch).objective < share * loss()(maps(1), batch).objective
 
 
 @pytest.mark.parametrize(
