@@ -80,6 +80,27 @@ class ContrastLoss:
 
 
 @dataclass
+class RootLoss:
+    """The mean over scenes of sqrt(MSE + floor^2), which is not in the paper.
+
+    Under 14a, the few scenes that a network cannot solve outweigh all that it nearly can.
+
+    Args:
+        floor: the RMS error of chi below which a scene counts as solved.
+    """
+
+    floor: float = 0.03
+    needs: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        checks.positive("floor", self.floor)
+
+    def __call__(self, chi_hat: Tensor, batch: Batch) -> Loss:
+        mse = abs2(batch.chi - chi_hat).mean((1, 2))
+        return Loss((mse + self.floor**2).sqrt().mean(), {"mse": mse.mean()})
+
+
+@dataclass
 class _GuidedLoss:
     """1/2 ||Q - Q_hat||^2 + beta ||chi - chi_hat||^2, with beta = 2 ||Q||^2 / ||chi||^2.
 

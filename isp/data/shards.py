@@ -23,7 +23,7 @@ from isp.physics.physics import Physics
 
 VOLUME_FIELDS = ("j", "e_tot", "e_sca_doi")
 COMPRESSED = ("chi", "j")  # mostly zeros
-BYTES_AT_ONCE = 24e6  # of one volume field, while simulating
+BYTES_AT_ONCE = {True: 24e6, False: 250e6}  # of one volume field while simulating, by is_cpu
 
 
 def scene_bytes(geometry: Geometry, volume_fields: Collection[str], filled: float) -> float:
@@ -45,7 +45,7 @@ def write_shard(
 ) -> None:
     """Simulate the scenes chi (B, N, N), each with its `oversample`, and store them at `path`."""
     physics = Physics(geometry, chi)
-    step = max(1, int(BYTES_AT_ONCE / physics.ops.e_inc.nbytes))
+    step = max(1, int(BYTES_AT_ONCE[chi.is_cpu] / physics.ops.e_inc.nbytes))
     order = chi.count_nonzero(dim=(1, 2)).argsort(stable=True).tolist()  # like sizes go together
     with writing(path, **attributes) as (file, signals):
         file.create_dataset("geometry", data=json.dumps(geometry.to_dict()))

@@ -15,9 +15,10 @@ from isp.files import digest
 LIBRARIES = ("torch", "pytorch_lightning")
 # By name, so that a class which a user adds to one of these modules counts as the user's.
 BUILT_IN = {
-    "isp.losses": "ContrastLoss CurrentLoss FieldLoss MeasurementLoss",
-    "isp.models": "BackPropagation DominantCurrent SourceImages ResidualUNet UNet Unrolled",
-    "isp.solvers": "Auto BIM BP Born CSI GaussNewton Hybrid Learned SOM",
+    "isp.losses": "ContrastLoss CurrentLoss FieldLoss MeasurementLoss RootLoss",
+    "isp.models": "BackPropagation DominantCurrent SourceImages "
+    "Corrector ResidualUNet UNet Unrolled",
+    "isp.solvers": "Auto BIM BP Born CIE CSI GaussNewton Hybrid Learned SOM",
     "isp.training.optimizers": "Muon halving warmup_decay",
 }
 INSTALLED = [Path(folder).resolve() for folder in (*getsitepackages(), getusersitepackages())]

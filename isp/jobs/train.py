@@ -20,6 +20,7 @@ from isp.jobs.network import adopt_init, inherited_geometry, init_path, make_net
 from isp.jobs.output import Output
 from isp.jobs.scoring import SCORE_FILES, Scores
 from isp.metrics import require_scorable
+from isp.models import Corrector
 from isp.report.tables import write_csv
 from isp.scenes import SPLITS
 from isp.solvers import BP, Learned
@@ -28,6 +29,7 @@ from isp.training.datamodule import ScatteringData
 from isp.training.fit import LAST, fit, make_trainer, require_compiler
 from isp.training.memory import require_room
 from isp.training.module import Reconstructor
+from isp.training.own_guesses import OnOwnGuesses
 
 FILES = ("model.ckpt", "history.csv", *SCORE_FILES)
 OTHER_FILES = (LAST, "best.ckpt", "training_time.json", "history-final.csv")
@@ -61,9 +63,8 @@ def run(config: DictConfig, device: torch.device) -> None:
         "train_scenes": train.name,
         "seed": config.seed,
     }
-    module = Reconstructor(
-        network, loss, optimizer["method"], optimizer["schedule"], optimizer["clip"]
-    )
+    kind = OnOwnGuesses if isinstance(network.model, Corrector) else Reconstructor
+    module = kind(network, loss, optimizer["method"], optimizer["schedule"], optimizer["clip"])
     data = ScatteringData(
         train, val, needs, config.snr, batch_size, config.augment, config.seed, workers, preload
     )
@@ -83,8 +84,7 @@ def run(config: DictConfig, device: torch.device) -> None:
     output = Output(config, inputs, FILES, OTHER_FILES)
     if compiled and not output.finished:
         require_compiler(device)
-        # A CUDA graph would overwrite the tables that the physics makes and keeps as it runs.
-        network.model.compile(mode="default" if network.takes_physics else "reduce-overhead")
+        network.compile_model()
 
     if processes > 1 and rank() > 0:  # these only help to simulate and to train
         if not output.finished:

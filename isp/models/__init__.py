@@ -1,5 +1,6 @@
 """Networks from measurements to contrast: a model on an input's images, or one with the physics."""
 
+from isp.models.corrector import Corrector
 from isp.models.inputs import BackPropagation, DominantCurrent, SourceImages
 from isp.models.network import Network
 from isp.models.residual import ResidualUNet
@@ -8,6 +9,7 @@ from isp.models.unrolled import Unrolled
 
 __all__ = [
     "BackPropagation",
+    "Corrector",
     "DominantCurrent",
     "Network",
     "ResidualUNet",

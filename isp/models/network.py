@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from isp.models.corrector import Corrector
 from isp.models.residual import ResidualUNet
 from isp.models.unet import UNet
 from isp.models.unrolled import Unrolled
@@ -38,7 +39,7 @@ class Network(nn.Module):
         channels, stride = self.input.channels(geometry), self.input.stride
         self.model = _build(model, channels=channels, stride=stride, geometry=geometry)
         # Channels last is faster, but another's model may call `view`, which it breaks.
-        own = isinstance(self.model, UNet | ResidualUNet | Unrolled)
+        own = isinstance(self.model, UNet | ResidualUNet | Unrolled | Corrector)
         self.layout = torch.channels_last if own else torch.contiguous_format
         self.model.to(memory_format=self.layout)
         self.takes_physics = "physics" in inspect.signature(self.model.forward).parameters
@@ -50,6 +51,12 @@ class Network(nn.Module):
         with torch.autocast(e_sca_mea.device.type, enabled=False):
             images = self.input(e_sca_mea, physics)
         return self._contrast(self.model(images.contiguous(memory_format=self.layout)))
+
+    def compile_model(self) -> None:
+        if isinstance(self.model, Corrector):
+            self.model.net.compile(mode="reduce-overhead")
+        else:  # a CUDA graph would overwrite the tables that the physics makes and keeps as it runs
+            self.model.compile(mode="default" if self.takes_physics else "reduce-overhead")
 
     def _contrast(self, output: Tensor) -> Tensor:
         pixels = self.geometry.pixels

@@ -17,6 +17,10 @@ TOLERANCE = {torch.complex64: 3e-5, torch.complex128: 1e-10}
 MAX_DIRECT_BYTES = 2.2e9  # "auto" factors no larger matrix
 MAX_CYCLES = 6  # restarts of GMRES, or refinements of a direct solve
 CPU_BATCH_BYTES = 24e6  # of matrices factored together, so that they stay in the cache
+# A GPU waits for each small operation, so it gains from fewer, more padded batches, and from
+# factoring: the waits of one GMRES solve cost it as much as this many operations.
+PADDING = {True: 1.1, False: 1.35}  # the largest support in a batch over the least, by is_cpu
+GPU_KRYLOV_DELAY = 1e12
 
 
 class ConvergenceError(ValueError):
@@ -114,7 +118,7 @@ def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[i
             yield [index]
             continue
         full = (len(batch) + 1) * (sizes[index] ** 2 + ops.e_inc.numel()) > budget
-        if batch and (full or sizes[index] > 1.1 * sizes[batch[0]] + PANEL):
+        if batch and (full or sizes[index] > PADDING[chi.is_cpu] * sizes[batch[0]] + PANEL):
             yield batch
             batch = []
         batch.append(index)
@@ -133,6 +137,7 @@ def _use_direct(ops: Operators, chi: Tensor, solver: str) -> list[bool]:
     phase = abs(ops.geometry.wavenumber * ops.geometry.cell_size) ** 2
     vectors = 6 * sources + 2.5 * phase * chi.abs().sum((1, 2)).double() / (4 * torch.pi)
     krylov = cells * vectors * (24 * vectors + 12_000) + 2e8 * vectors / sources
+    krylov += GPU_KRYLOV_DELAY * chi.is_cuda
     return ((direct <= krylov) & (cells**2 * chi.itemsize <= _allowance(chi.device))).tolist()
 
 
@@ -143,4 +148,4 @@ def _allowance(device: torch.device) -> float:
 
 def _mix(weights: Tensor, fields: Tensor) -> Tensor:
     """The weighted sum over sources of fields (B, S, N, N)."""
-    return torch.stack([weights @ scene.flatten(1) for scene in fields]).view_as(fields[:, 0])
+    return torch.bmm(weights.expand(len(fields), 1, -1), fields.flatten(2)).view_as(fields[:, 0])

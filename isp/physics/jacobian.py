@@ -33,11 +33,14 @@ class Block:
         return (data if self.basis is None else data @ self.basis.T) * self.weights
 
     def adjoint(self, data: Tensor) -> Tensor:
+        return self.by_source(data).sum(-2).conj_physical()
+
+    def by_source(self, data: Tensor) -> Tensor:
+        """Each source's term of conj(A^H data), (..., S, n)."""
         data = data.conj() * self.weights
         fields = (data if self.basis is None else data @ self.basis) @ self.modes
         # In place where shapes allow: a new array of this size costs as much as the product.
-        fields = fields.mul_(self.u) if fields.ndim >= self.u.ndim else fields * self.u
-        return fields.sum(-2).conj_physical()
+        return fields.mul_(self.u) if fields.ndim >= self.u.ndim else fields * self.u
 
     def sensitivity(self) -> Tensor:
         """The diagonal of A^H A, (..., n), as if each source had every receiver in part."""

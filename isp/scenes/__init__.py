@@ -6,19 +6,33 @@ A family with a fixed number of scenes also has `count(split)`.
 """
 
 from isp.scenes.digits import Digits
-from isp.scenes.family import SPLITS, Family, Mixture, draw
-from isp.scenes.shapes import Austria, Blobs, Disks, Letters, Polygons, disk_coverage
+from isp.scenes.family import SPLITS, Family, Mixture, Shrunk, draw
+from isp.scenes.shapes import (
+    Austria,
+    Blobs,
+    Boxes,
+    Disks,
+    Letters,
+    Patches,
+    Polygons,
+    Strokes,
+    disk_coverage,
+)
 
 __all__ = [
     "SPLITS",
     "Austria",
     "Blobs",
+    "Boxes",
     "Digits",
     "Disks",
     "Family",
     "Letters",
     "Mixture",
+    "Patches",
     "Polygons",
+    "Shrunk",
+    "Strokes",
     "disk_coverage",
     "draw",
 ]

@@ -57,6 +57,28 @@ class Materials:
         return complex(rng.uniform(*self._real), rng.uniform(*self._imaginary))
 
 
+@dataclass
+class Shrunk:
+    """Another family's scenes in a smaller square about the centre, with area-weighted edges.
+
+    Args:
+        share: range of that square's side, as a share of the domain's.
+    """
+
+    family: Family
+    share: Sequence[float] = (0.22, 0.65)
+
+    def __post_init__(self) -> None:
+        self._share = checks.interval("share", self.share, 0.01, 1)
+
+    def __call__(self, geometry: Geometry, split: str, index: int, rng: Generator) -> NDArray:
+        chi, pixels = self.family(geometry, split, index, rng) - 1, geometry.pixels
+        side = rng.uniform(*self._share)
+        edges = (np.arange(pixels + 1) - pixels / 2) * side + pixels / 2
+        overlap = np.diff((edges - np.arange(pixels)[:, None]).clip(0, 1))
+        return 1 + overlap @ chi @ overlap.T
+
+
 class Mixture:
     """Draws each scene from one of several families: {name: {"weight": w, "family": f}}."""
 

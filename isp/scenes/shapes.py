@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from isp import checks
 from isp.physics.geometry import Geometry
@@ -111,6 +112,50 @@ class Blobs(_Scattered):
         blend = rng.random() * (1 + np.cos(rng.uniform(0, 4) * z.real + rng.uniform(0, 7))) / 2
         inside = abs(z) <= outline
         scene[inside] = (self.material(rng) * (1 - blend) + self.material(rng) * blend)[inside]
+
+
+@dataclass
+class Strokes(_Scattered):
+    """Lines of one width through two to six random points, with round corners and ends."""
+
+    parts: Sequence[int] = (1, 2)
+    radius: Sequence[float] = (0.15, 0.48)
+
+    def paint(self, scene: NDArray, z: NDArray, rng: Generator) -> None:
+        width, count = rng.uniform(0.06, 0.22), rng.integers(2, 7)
+        points = (1 - width) * rng.random(count) ** 0.3 * np.exp(2j * np.pi * rng.random(count))
+        starts, lines = points[:-1, None, None], np.diff(points)[:, None, None]
+        along = ((z - starts) / lines).real.clip(0, 1)
+        scene[abs(z - starts - along * lines).min(axis=0) <= width] = self.material(rng)
+
+
+@dataclass
+class Boxes(_Scattered):
+    """Unions of one to four rectangles of one material, parallel or at random angles."""
+
+    radius: Sequence[float] = (0.12, 0.42)
+
+    def paint(self, scene: NDArray, z: NDArray, rng: Generator) -> None:
+        material, parallel = self.material(rng), rng.random() < 0.6
+        for _ in range(rng.integers(1, 5)):
+            turned = z * np.exp(0.5j * np.pi * (rng.integers(2) if parallel else 2 * rng.random()))
+            half = np.array([rng.uniform(0.25, 0.7), rng.uniform(0.06, 0.35)])
+            x, y = rng.uniform(half - 0.7, 0.7 - half)
+            scene[(abs(turned.real - x) <= half[0]) & (abs(turned.imag - y) <= half[1])] = material
+
+
+@dataclass
+class Patches(_Scattered):
+    """Where a smooth random field, which fades outwards, is highest."""
+
+    parts: Sequence[int] = (1, 1)
+    radius: Sequence[float] = (0.25, 0.5)
+
+    def paint(self, scene: NDArray, z: NDArray, rng: Generator) -> None:
+        noise = gaussian_filter(rng.standard_normal(z.shape), len(z) * rng.uniform(0.03, 0.08))
+        field = np.where(abs(z) <= 1, noise / noise.std() - 2 * abs(z) ** 4, -np.inf)
+        filled = rng.uniform(0.12, 0.45) * np.mean(abs(z) <= 1)
+        scene[field > np.quantile(field, 1 - filled, method="lower")] = self.material(rng)
 
 
 @dataclass

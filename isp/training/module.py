@@ -77,13 +77,19 @@ class Reconstructor(pl.LightningModule):
         chi = self.network(torch.stack(moved), batch.physics)
         return torch.stack([view.restore(c) for view, c in zip(views, chi, strict=True)]), batch
 
+    def predict(self, samples: Samples) -> tuple[Tensor, Batch]:
+        """What a training step scores."""
+        return self(samples)
+
     def training_step(self, samples: Samples) -> dict[str, Tensor]:
-        objective, terms = self._loss(*self(samples))
+        objective, terms = self._loss(*self.predict(samples))
         return {"loss": objective, **{k: v.detach() for k, v in terms.items() if k != "loss"}}
 
     def validation_step(self, samples: Samples) -> None:
         """Logs the MSE or, without a truth, the loss."""
-        chi_hat, batch = self(samples)
+        # Compiling for these few batches would take longer than they do.
+        with torch.compiler.set_stance("force_eager"):
+            chi_hat, batch = self(samples)
         if batch.truth is None:
             score = {"val/loss": self._loss(chi_hat, batch).objective}
         else:

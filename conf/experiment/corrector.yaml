@@ -1,0 +1,12 @@
+# @package _global_
+# A corrector, trained on its own guesses, for any geometry.
+defaults:
+  - override /data: varied
+  - override /model: corrector
+  - override /loss: root
+  - override /optimizer: muon
+snr: [2, 35]
+test_snr: [20, 5]
+augment: false # it turns and mirrors each scene itself
+batch_size: 8
+trainer: { epochs: 4, precision: auto }
