@@ -50,7 +50,7 @@ class RandomRigs:
     def _random(self, rng: Generator, small: bool) -> Rig:
         share = rng.uniform(*SMALL) if small else 1
         side, size = round(share * self.geometry.pixels), share * self.geometry.size
-        span = rng.uniform(120, 300) if small and rng.random() < 0.15 else 360
+        span = _log_uniform(rng, 80, 270) if small and rng.random() < 0.2 else 360
         start = rng.uniform(0, 360) * (rng.random() < 0.5)
 
         def antennas(fewest: int, most: int) -> NDArray:
