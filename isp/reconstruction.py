@@ -18,6 +18,7 @@ METHODS: dict[str, Callable[..., Solver]] = {
     "bp": solvers.BP,
     "born": solvers.Born,
     "bim": solvers.BIM,
+    "cie": solvers.CIE,
     "csi": solvers.CSI,
     "mrcsi": partial(solvers.CSI, multiplicative=True),
     "som": solvers.SOM,
@@ -57,8 +58,6 @@ def reconstruct(
     # Solvers work in single precision, with sources of unit amplitude.
     data = (data / geometry.amplitude).to(torch.complex64).reshape(-1, *geometry.data_shape)
     physics = _at_unit_amplitude(geometry, data)
-    if isinstance(solver, solvers.Auto):
-        solver = solver.choose(physics.geometry)
     with torch.no_grad():
         chunks = data.split(SCENES_AT_ONCE.get(data.device.type, 8))
         parts = [(chunk, solver(physics, chunk, snr)) for chunk in chunks]
@@ -74,7 +73,7 @@ def reconstruct(
         return like(values.reshape(shape), e_sca_mea)
 
     own = geometry.geometry if isinstance(geometry, Physics) else geometry
-    name = method if isinstance(method, str) and method != "auto" else method_name(solver)
+    name = method if isinstance(method, str) else method_name(solver)
     return Result(own, physics, snr, solver, name, parts, shaped)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +17,8 @@ from isp.physics.geometry import Geometry
 from isp.physics.physics import Physics
 from isp.solvers import trust
 from isp.solvers.base import Problem, Solution, Solver
+from isp.solvers.outliers import describe
+from isp.solvers.uncertainty import Linearised
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,6 +26,13 @@ if TYPE_CHECKING:
 PICTURES = (".png", ".pdf", ".svg")
 SOLVED_TO_PRINT = 16  # scenes, at most, so that printing takes seconds
 MISFIT_TOLERANCE = 1e-3  # of the forward solve behind a misfit
+T = TypeVar("T")
+
+
+def _solving(method: Callable[["Result"], T]) -> Callable[["Result"], T]:
+    """Run as `reconstruct` runs a solver."""
+    advice = "give fewer scenes at once, or fewer pixels"
+    return devices.memory_errors(advice)(devices.full_precision()(torch.no_grad()(method)))
 
 
 class Result:
@@ -72,19 +81,38 @@ class Result:
     @property
     def noise(self) -> Array:
         """||noise|| / ||E_sca_mea||, (...): from `snr`, or estimated; NaN if it cannot be."""
-        levels = torch.cat([problem.noise for problem in self._problems])
+        levels = torch.stack([scene.noise for scene in self._scenes])
         return self._shaped(levels.square().nanmean(1).sqrt())
 
     @cached_property
+    def left_out(self) -> Array:
+        """(..., [F,] S, R), true for the measurements that the solver found to be outliers."""
+        none = torch.zeros_like(self._physics.ops.mask)
+        flags = [none if pairs is None else pairs for pairs in self._each("left_out", None)]
+        return self._shaped(torch.stack(flags))
+
+    @cached_property
+    @_solving
+    def std(self) -> Array:
+        """The uncertainty of `eps_r`, (..., N, N): each cell's RMS error, with the prior's bias.
+
+        It holds for the minimum that was found, and so only where the result is `trusted`.
+        """
+        maps = [Linearised(*pair).std() for pair in zip(self._scenes, self._chi, strict=True)]
+        return self._shaped(abs(self.geometry.background) * torch.stack(maps))
+
+    @cached_property
+    @_solving
     def doubts(self) -> list[list[str]]:
         """For each scene, in flat order, the reasons not to trust it."""
-        parts = zip(self._problems, self._parts, self._misfits, strict=True)
-        estimated = self._snr is None
-        return [
-            reasons
-            for problem, (_, solution), misfit in parts
-            for reasons in trust.doubts(problem, solution, misfit, estimated)
-        ]
+        return list(map(trust.doubts, self._scenes, self._chi, self._each("findings", None)))
+
+    @property
+    def outliers(self) -> list[str]:
+        """For each scene, in flat order, `left_out` in words; empty if nothing was."""
+        mask = self._physics.ops.mask
+        each = self._each("left_out", None)
+        return ["" if pairs is None else describe(pairs, mask) for pairs in each]
 
     @property
     def trusted(self) -> Array:
@@ -106,6 +134,11 @@ class Result:
             f"noise      {'unknown' if np.isnan(noise).any() else _span(noise, '.1%')}",
             f"converged  {tally(self.converged)}",
         ]
+        if any(self.outliers):
+            scenes = sum(map(bool, self.outliers))
+            lines.append(
+                f"left out   {self.outliers[0] if count == 1 else f'outliers of {scenes} scenes'}"
+            )
         if self.judged or count <= SOLVED_TO_PRINT or "_misfits" in vars(self):
             lines.append(f"misfit     {_span(_numpy(self.misfit), '.1%')}")
             lines.append(f"trusted    {tally(self.trusted)}")
@@ -121,7 +154,7 @@ class Result:
         return f"{self.method}, misfit {verdict['misfit']:.1%}, {status}"
 
     def plot(self, scene: int | None = None, title: str | None = None) -> "Figure":
-        """A picture of Re and Im eps_r, the misfit by iteration, and any doubts.
+        """A picture of Re and Im eps_r, its uncertainty, the misfit by iteration, and any doubts.
 
         A notebook shows it; elsewhere, use `save` or the figure's `savefig`.
 
@@ -132,7 +165,9 @@ class Result:
 
         arrays, title = self._scene(scene)[0], title or self.title(scene)
         history, doubts = arrays["misfit_history"], self.doubts[scene or 0]
-        return inversion(arrays["eps_r"], self.geometry, history, title, doubts)
+        left_out = self.outliers[scene or 0]
+        title += f"; left out: {left_out}" * bool(left_out)
+        return inversion(arrays["eps_r"], arrays["std"], self.geometry, history, title, doubts)
 
     def save(self, path: str | Path, scene: int | None = None) -> None:
         """Write arrays to .h5, .mat or .npz, or the picture to .png, .pdf or .svg.
@@ -152,7 +187,7 @@ class Result:
             WRITERS[suffix](path, arrays, method=self.method, **verdict)
 
     def _all_scenes(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        names = ("eps_r", "misfit", "converged", "trusted")
+        names = ("eps_r", "std", "left_out", "misfit", "converged", "trusted")
         arrays = {name: _numpy(getattr(self, name)) for name in names}
         return arrays | {"x": self.geometry.axis, "y": self.geometry.axis}, {}
 
@@ -164,24 +199,30 @@ class Result:
         scene = checks.integer("scene", scene or 0, 0, count - 1)
         arrays = self._all_scenes()[0]
         verdict = {n: arrays.pop(n).flat[scene].item() for n in ("misfit", "converged", "trusted")}
-        arrays["eps_r"] = arrays["eps_r"].reshape(self._chi.shape)[scene]
+        for name in ("eps_r", "std"):
+            arrays[name] = arrays[name].reshape(self._chi.shape)[scene]
+        arrays["left_out"] = arrays["left_out"].reshape(-1, *self.geometry.data_shape)[scene]
         return arrays | {"misfit_history": self.history[scene] or [verdict["misfit"]]}, verdict
 
     @cached_property
-    def _problems(self) -> list[Problem]:
-        return [Problem.of(self._physics, data, self._snr) for data, _ in self._parts]
+    def _scenes(self) -> list[Problem]:
+        """Each scene's problem, less its outliers."""
+        problems = (Problem.of(self._physics, data, self._snr) for data, _ in self._parts)
+        scenes = chain(*(problem.scenes() for problem in problems))
+        return list(map(Problem.without, scenes, self._each("left_out", None)))
 
     @cached_property
-    @devices.memory_errors("give fewer scenes at once, or fewer pixels")
+    @_solving
     def _misfits(self) -> list[Tensor]:
-        """(B, F) for each part."""
-        physics = self._physics
-        return [
-            physics.misfit(physics.solve(solution.chi, MISFIT_TOLERANCE).data, data)
-            if solution.misfit is None
-            else solution.misfit.to(data.device)
-            for data, solution in self._parts
-        ]
+        """(B, F) for each part; infinite for a map too strong to simulate."""
+        physics, misfits = self._physics, []
+        for data, solution in self._parts:
+            misfit = solution.misfit
+            if misfit is None:
+                predicted = physics.solve(solution.chi, MISFIT_TOLERANCE, strict=False).data
+                misfit = physics.misfit(predicted, data).nan_to_num(torch.inf, torch.inf)
+            misfits.append(misfit.to(data.device))
+        return misfits
 
     def _each(self, name: str, default: Any) -> list[Any]:
         """A field of `Solution` for every scene."""

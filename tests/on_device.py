@@ -25,6 +25,7 @@ RING = isp.Geometry(1.0, 1.0, 10, isp.ring(12, 2.0), isp.ring(12, 2.0))
 BRIEFLY = {
     **{name: {"iterations": 10} for name in ("csi", "mrcsi", "som")},
     **{name: {"iterations": 2, "inner": 4} for name in ("bim", "gauss_newton")},
+    "cie": {"iterations": 5},
     "born": {"regularisation": 0.3},
     "network": {"views": 2},
     "hybrid": {"views": 2, "attempts": 2},

@@ -21,7 +21,7 @@ def two():
 
 
 def test_it_prints_a_summary(one, two):
-    assert str(one).splitlines()[0] == "gauss_newton: 1 scene on 16 x 16 cells"
+    assert str(one).splitlines()[0] == "auto: 1 scene on 16 x 16 cells"
     assert f"misfit     {one.misfit:.1%}" in str(one) and str(one).endswith("trusted    yes")
     assert str(two).endswith("trusted    1 of 2")
     assert "doubt      the image does not" in str(isp.reconstruct(RIG, 3 * DATA, "bp"))
@@ -44,7 +44,7 @@ def test_saved_arrays_open_with_the_usual_tools(one, two, tmp_path, suffix):
 
     values = saved(one)
     assert np.array_equal(values["eps_r"], one.eps_r) and np.array_equal(values["x"], RIG.axis)
-    assert (values["method"], values["trusted"], values["format_version"]) == ("gauss_newton", 1, 1)
+    assert (values["method"], values["trusted"], values["format_version"]) == ("auto", 1, 1)
     assert list(saved(two)["trusted"]) == [1, 0]
     assert np.array_equal(saved(two, scene=1)["eps_r"], two.eps_r[1])
 

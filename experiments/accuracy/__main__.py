@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.accuracy import ideas, learned, measured
+from experiments.accuracy import ideas, learned, measured, ordinary
 from experiments.accuracy.runs import Runs
 
 TABLES = {
     table.__name__: table
     for table in (
+        *(ordinary.suite, ordinary.generated, ordinary.strong_austria),
         *(measured.solvers, measured.rod, measured.trained),
         *(learned.hybrid, learned.austria, learned.rivals, learned.ablation, learned.refinement),
         *(ideas.ideas, ideas.no_truth),
@@ -20,7 +21,7 @@ TABLES = {
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m experiments.accuracy", description=__doc__)
-    parser.add_argument("public", type=Path, help="folder with fresnel/, mnist/ and wei-chen/")
+    parser.add_argument("public", type=Path, help="with fresnel/, mnist/, wei-chen/ and suite.h5")
     parser.add_argument("tables", nargs="*", help=f"of {', '.join(TABLES)}; default: all")
     parser.add_argument("--output", type=Path, default=Path("outputs/accuracy"))
     parser.add_argument("--data-dir", type=Path, default=Path("data"))

@@ -9,7 +9,7 @@ import isp
 from experiments.accuracy.cases import WEI_CHEN_SNR, WEI_CHEN_TEST, fresnel, rod_of, wei_chen
 from experiments.accuracy.runs import Runs
 
-METHODS = ("bp", "born", "bim", "csi", "mrcsi", "som", "gauss_newton")
+METHODS = ("bp", "born", "bim", "csi", "mrcsi", "som", "cie", "gauss_newton", "auto")
 Case = tuple[isp.Geometry, NDArray, NDArray]
 
 

@@ -47,6 +47,7 @@ def run(config: DictConfig, device: torch.device) -> None:
             "method": chosen.name,
             **verdict,
             "doubts": doubts,
+            "left_out": result.outliers[0],
             "noise": None if math.isnan(noise) else noise,
             "misfit_history": result.history[0] or [misfit],
             "frequencies": geometry.frequencies,
@@ -55,7 +56,8 @@ def run(config: DictConfig, device: torch.device) -> None:
             "seconds": seconds,
         }
         write_json(output.path / "result.json", details)
-    print(f"{title}\nResults: {output.path}")
+    left_out = [f"Left out as outliers: {words}" for words in result.outliers if words]
+    print(title, *left_out, f"Results: {output.path}", sep="\n")
     _warn(doubts)
 
 

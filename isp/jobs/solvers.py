@@ -14,7 +14,6 @@ from isp.jobs.code import own_code
 from isp.jobs.launch import given
 from isp.models import Network
 from isp.physics.geometry import Geometry
-from isp.reconstruction import method_name
 from isp.solvers import Auto, Learned, Solver
 from isp.solvers.learned import SHIPPED
 
@@ -27,30 +26,30 @@ class Chosen(NamedTuple):
     name: str
     solver: Solver
     config: dict[str, Any]
+    geometry: Geometry | None = None
 
     @property
     def network(self) -> Network | None:
-        solver = self.solver
-        if isinstance(solver, Auto) and solver.checkpoint is not None:
-            solver = Learned(solver.checkpoint, solver.trust)
-        return solver.network if isinstance(solver, Learned) else None
+        return None if (learned := self._learned) is None else learned.network
+
+    @property
+    def _learned(self) -> Learned | None:
+        solver = self.solver.hybrid(self.geometry) if isinstance(self.solver, Auto) else self.solver
+        return solver if isinstance(solver, Learned) else None
 
     def settled(self, geometry: Geometry) -> "Chosen":
-        """With the solver that "auto" stands for. A network must suit the geometry."""
-        solver = self.solver.choose(geometry) if isinstance(self.solver, Auto) else self.solver
-        if isinstance(solver, Learned):
-            solver.require(geometry)
-        return Chosen(
-            method_name(solver) if self.name == "auto" else self.name, solver, self.config
-        )
+        """For that geometry, which a network must suit."""
+        chosen = self._replace(geometry=geometry)
+        if learned := chosen._learned:
+            learned.require(geometry)
+        return chosen
 
     def inputs(self) -> dict[str, str]:
         """Hashes of the weights and the user's code that it runs."""
-        solver, weights = self.solver, self.config.get("checkpoint")
-        code = own_code(self.config)
-        if isinstance(solver, Learned):
-            weights = solver.checkpoint or SHIPPED
-            code |= own_code(solver.network.description)
+        weights, code = self.config.get("checkpoint"), own_code(self.config)
+        if learned := self._learned:
+            weights = learned.checkpoint or SHIPPED
+            code |= own_code(learned.network.description)
         return code if weights is None else {"the checkpoint": file_digest(weights)} | code
 
     def key(self) -> str:

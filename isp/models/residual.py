@@ -1,6 +1,5 @@
 """A deeper U-Net of residual blocks, which works at the resolution of its input."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -51,8 +50,8 @@ class ResidualUNet(nn.Module):
         channels, stride: those of the network's input.
         widths: channels at each level; each level has half the side of the one before.
         depth: residual blocks at each level, on each path.
-        limit: on the normalised inputs of each product. Without one, the output can grow as a
-            high power of an unfamiliar input.
+        limit: on the normalised inputs of each product, in standard deviations. Without one,
+            unfamiliar data can overflow. The default is twice what familiar data reach.
     """
 
     def __init__(
@@ -61,7 +60,7 @@ class ResidualUNet(nn.Module):
         stride: int,
         widths: Sequence[int] = (64, 96, 128, 160),
         depth: int = 1,
-        limit: float = math.inf,
+        limit: float = 100.0,
     ) -> None:
         super().__init__()
         widths, depth = checked_widths(widths), checks.integer("depth", depth, 1, 16)

@@ -48,11 +48,17 @@ class StateEquation:
     @devices.full_precision()
     def current(self, incident: Tensor) -> Tensor:
         """J (B, S, N, N) for incident fields of that shape, or (S, N, N) for all scenes."""
+        try:
+            return self._refined(incident)
+        except torch.linalg.LinAlgError as error:  # of values that overflowed, or are NaN
+            raise self._failure(torch.nan) from error
+
+    def _refined(self, incident: Tensor) -> Tensor:
         incident = incident.expand(len(self.chi), -1, -1, -1)
         # Solvers get fields near 1, so that no amplitude overflows single precision.
         scale = float(incident[0, :, ::4, ::4].abs().max()) or 1.0
         if not 1e-6 < scale < 1e6:
-            return self.current(incident / scale) * scale
+            return self._refined(incident / scale) * scale
         j = self.solve(incident)
         # One mixture of the sources shows the residual of all, at the cost of one FFT.
         index = torch.arange(incident.shape[1], device=j.device)
@@ -70,7 +76,10 @@ class StateEquation:
                 break
             chi = self.chi[:, None]
             j += self.solve(incident + self.ops.g_doi(j) - divide(j, chi))
-        raise ConvergenceError(
+        raise self._failure(error)
+
+    def _failure(self, error: float) -> ConvergenceError:
+        return ConvergenceError(
             f"the forward solve did not converge: its relative residual is {error:.1e} and the "
             f"tolerance {self.tolerance:.0e}, with |chi| up to {float(self.chi.abs().max()):.3g}. "
             'Try complex128 or solver="direct"'

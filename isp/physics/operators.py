@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from copy import copy
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 
@@ -120,6 +121,12 @@ class Operators:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "tables": {}}  # their keys are functions, which may not pickle
+
+    def masked(self, geometry: Geometry) -> Operators:
+        """These operators, shared, for a geometry that differs only in its mask."""
+        other = copy(self)  # without `tables`, by `__getstate__`
+        other.geometry, other.mask = geometry, torch.tensor(geometry.mask, device=self.device)
+        return other
 
     def suits(self, like: Tensor) -> bool:
         return (self.dtype, self.e_inc.device) == (complex_type(like), like.device)

@@ -16,7 +16,7 @@ from isp.physics.geometry import Geometry
 from isp.physics.green import VOLUME, Green
 from isp.physics.jacobian import Block, Jacobian
 from isp.physics.material import Material
-from isp.physics.operators import operators
+from isp.physics.operators import Operators, operators
 from isp.physics.state import Scattering, State
 
 
@@ -73,6 +73,14 @@ class Physics:
             geometry=whole.replace(wavelength=wavelengths, mask=whole.mask[list(frequencies)]),
             ops=Green(tuple(self.ops.each[n] for n in frequencies), multifrequency=True),
         )
+        return part
+
+    def without(self, pairs: Tensor) -> Self:
+        """The physics in which some more pairs, ([F,] S, R), are not measured."""
+        geometry, part = self.geometry, copy(self)
+        geometry = geometry.replace(mask=geometry.mask & ~pairs.numpy(force=True))
+        each = tuple(map(Operators.masked, self.ops, geometry.per_frequency))
+        vars(part).update(geometry=geometry, ops=Green(each, geometry.multifrequency))
         return part
 
     def contrast(self, x: Tensor) -> Tensor:

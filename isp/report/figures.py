@@ -66,15 +66,24 @@ def draw_scenes(figure: FigureBase, rows: Mapping[str, NDArray], geometry: Geome
 
 
 def inversion(
-    eps_r: NDArray, geometry: Geometry, misfits: Sequence[float], title: str, doubts: Sequence[str]
+    eps_r: NDArray,
+    std: NDArray,
+    geometry: Geometry,
+    misfits: Sequence[float],
+    title: str,
+    doubts: Sequence[str],
 ) -> Figure:
-    """Re and Im of eps_r (N, N) on axes in millimetres, and the data misfit by iteration."""
-    figure = Picture((13, 4.2 + 0.25 * len(doubts)), layout="constrained")
-    *maps, curve = figure.subplots(1, 3)
+    """Re and Im of eps_r (N, N) and its uncertainty, in millimetres, and the misfits."""
+    figure = Picture((16, 3.9 + 0.3 * len(doubts)), layout="constrained")
+    *maps, curve = figure.subplots(1, 4)
     edge = geometry.size * 1e3 / 2
     # Im spans at least a tenth of Re's range, so that a lossless target does not show as lossy.
     top = max(eps_r.imag.max(), eps_r.imag.min() + np.ptp(eps_r.real) / 10)
-    parts = (("Re", eps_r.real, None, "viridis"), ("Im", eps_r.imag, top, "magma"))
+    parts = (
+        ("Re", eps_r.real, None, "viridis"),
+        ("Im", eps_r.imag, top, "magma"),
+        ("Uncertainty of", std, None, "cividis"),
+    )
     for ax, (name, image, high, colours) in zip(maps, parts, strict=True):
         shown = ax.imshow(image, colours, vmax=high, origin="lower", extent=(-edge, edge) * 2)
         ax.set(xlabel="x (mm)", ylabel="y (mm)", title=rf"{name} $\varepsilon_r$")

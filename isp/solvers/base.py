@@ -1,8 +1,9 @@
 """The one signature of a solver, the problem that it is given, and its answer."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
@@ -13,6 +14,14 @@ from isp.physics.noise import beyond_noise, noise_level
 from isp.physics.physics import Physics
 
 SOLVE_TOLERANCE = 2e-3  # of a solver's forward solves, well below any measurement's noise
+MODEL_ERROR = 0.03  # of the data: what a right map leaves beyond the noise, from grid and prior
+
+
+class Findings(NamedTuple):
+    """What other starts said of the image that a search kept."""
+
+    confirmations: int  # how many ended in the same image
+    rival: Tensor | None  # another image, on any grid, that explains the data as well
 
 
 @dataclass
@@ -24,17 +33,16 @@ class Solution:
         converged: (B,); None for a method that does not iterate.
         history: each scene's relative data misfit, by iteration.
         misfit: (B, F), of the full forward model.
-        conjugate_misfit: (B,), the best found for the lowest frequency's data under the other time
-            convention; NaN if that was not tried.
-        guessed: whether the answer is a network's guess wherever the data do not confirm it.
+        findings: for each scene, what a search from several starts found, if there was one.
+        left_out: for each scene, the measurements ([F,] S, R) that were not fitted, as outliers.
     """
 
     chi: Tensor
     converged: Tensor | None = None
     history: list[list[float]] | None = None
     misfit: Tensor | None = None
-    conjugate_misfit: Tensor | None = None
-    guessed: bool = False
+    findings: list[Findings | None] | None = None
+    left_out: list[Tensor | None] | None = None
 
 
 class Solver(Protocol):
@@ -55,23 +63,53 @@ class Problem:
     physics: Physics
     data: Tensor
     noise: Tensor
+    snr: float | None = None  # dB, if the user gave it
 
     @classmethod
     def of(cls, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Self:
         physics = Physics(physics, e_sca_mea)
         levels = [noise_level(ops, data, snr) for ops, data in physics.ops.zip(e_sca_mea)]
-        return cls(physics, e_sca_mea, torch.stack(levels, dim=-1))
+        return cls(physics, e_sca_mea, torch.stack(levels, dim=-1), snr)
 
     def scenes(self) -> Iterator[Self]:
         for data, noise in zip(self.data, self.noise, strict=True):
             yield replace(self, data=data, noise=noise)
 
+    def at(self, frequencies: Iterable[int]) -> "Problem":
+        """The problem at some of its frequencies, by index."""
+        if len(kept := sorted(frequencies)) == len(self.physics.ops):
+            return self
+        data, noise = self.data[..., kept, :, :], self.noise[..., kept]
+        return Problem(self.physics.at(kept), data, noise, self.snr)
+
     def lowest(self, count: int) -> "Problem":
         """The problem at its `count` lowest frequencies."""
-        if count == len(self.physics.ops):
+        return self.at(np.argsort(self.physics.geometry.frequencies)[:count].tolist())
+
+    def on(self, pixels: int, size: float | None = None) -> Self:
+        """The problem on another grid, and perhaps on a domain of another side."""
+        physics, whole = self.physics, self.physics.geometry
+        if pixels == whole.pixels and size is None:
             return self
-        kept = np.argsort(self.physics.geometry.frequencies)[:count].tolist()
-        return Problem(self.physics.at(kept), self.data[..., kept, :, :], self.noise[..., kept])
+        geometry = whole.replace(pixels=pixels, size=size or whole.size)
+        return replace(
+            self, physics=Physics(geometry, self.data, physics.material, physics.detector)
+        )
+
+    def without(self, pairs: Tensor | None) -> "Problem":
+        """One scene's problem as if those pairs, ([F,] S, R), had not been measured."""
+        if pairs is None or not pairs.any():
+            return self
+        data = (self.data * ~pairs)[None]
+        return next(Problem.of(self.physics.without(pairs), data, self.snr).scenes())
+
+    def explains(self, misfit: Tensor) -> bool:
+        """Morozov's discrepancy principle: whether one scene's misfits (F,) are the noise's.
+
+        It allows for the model's error, and for that of the noise's estimate.
+        """
+        noise = float(rms(self.noise.nan_to_num()))
+        return self.unexplained(misfit) <= math.hypot(MODEL_ERROR, noise / 4)
 
     def unexplained(self, misfit: Tensor) -> float:
         """The part of one scene's misfits (F,), as their RMS, that is not noise."""

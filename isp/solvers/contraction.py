@@ -17,8 +17,8 @@ object swells to fill the domain.
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -28,11 +28,11 @@ from torch.nn import functional
 
 from isp import checks
 from isp.physics.arrays import abs2, divide, energy
-from isp.physics.equation import ConvergenceError
 from isp.physics.operators import operators
 from isp.physics.physics import Physics
 from isp.solvers.base import Problem, Solution
-from isp.solvers.levenberg_marquardt import LevenbergMarquardt, Settings
+from isp.solvers.measures import filled, resized
+from isp.solvers.search import CONFIRMED, Minima
 
 
 class Round(NamedTuple):
@@ -70,11 +70,6 @@ STEP_LENGTHS = (1.0, 0.3, 0.1, 0.03, 0.01)  # of the backtracking line search
 CHECK_EVERY, REFACTOR_EVERY = 10, 20  # steps; a factorisation costs about as much as seven
 RIDGE = 1e-5  # of the preconditioner's mean diagonal, to keep it definite in single precision
 
-JUDGE = Settings(inner=40, smoothing=1.0, lossy=True, tolerance=0.02)
-JUDGE_STEPS = 6  # of Gauss-Newton, after which the right minimum's misfit stands out
-JUDGE_CELLS, JUDGE_PIXELS = 12, 32  # the fewest cells a wavelength, and a side, that rank well
-EXPLAINED = 1.02  # times the noise, a misfit that ends the search; wrong minima often leave 1.1
-
 
 class Minimum(NamedTuple):
     """Where a round ended: chi, the cost, and the misfit of G_mea J by step."""
@@ -105,13 +100,6 @@ def _side(scene: Problem) -> float:
     """The domain's side, in wavelengths of the background at the lowest frequency."""
     geometry = scene.lowest(1).physics.geometry
     return geometry.pixels / geometry.cells_per_wavelength
-
-
-def resized(image: Tensor, pixels: int) -> Tensor:
-    """A complex image (n, n) on another grid over the same domain."""
-    parts = torch.view_as_real(image).permute(2, 0, 1)[None]
-    parts = functional.interpolate(parts, (pixels, pixels), mode="bilinear", antialias=True)
-    return torch.complex(*parts[0])
 
 
 def sine_modes(highest: float, pixels: int, like: Tensor) -> Tensor:
@@ -254,11 +242,7 @@ def _lbfgs_direction(
 
 def depth(chi: Tensor) -> Tensor:
     """Each cell's distance (n, n) from the outside of the objects, whose holes count as inside."""
-    solid = (abs2(chi) > OUTLINE**2).int()
-    inside = torch.ones_like(solid, dtype=torch.bool)
-    for axis in (0, 1):  # a cell is inside if it has material to all four sides
-        before = solid.cumsum(axis)
-        inside &= (before > 0) & (before - solid < solid.sum(axis, keepdim=True))
+    inside = filled(abs2(chi) > OUTLINE**2)
     cells = torch.ones_like(inside).nonzero().float()
     outside = functional.pad(~inside, (1, 1, 1, 1), value=True).nonzero().float() - 1
     return torch.cdist(cells, outside).amin(1).view_as(inside) * inside
@@ -303,8 +287,15 @@ class CIE:
 
     def solve(self, scene: Problem) -> Minimum:
         """The best of one scene's `minima`."""
-        minima = self.minima(scene)
-        best = next(minima) if self.attempts == 1 else _best_fitting(scene.lowest(1), minima)
+        lowest = scene.lowest(1)
+        if self.attempts == 1:
+            best = next(self.minima(lowest))
+        else:
+            judge, tried = Minima(lowest), []
+            for minimum in until_fitted(judge, self.minima(lowest)):
+                judge.descend(resized(minimum.chi, judge.geometry.pixels))
+                tried.append((judge.latest, minimum))
+            best = min(tried, key=lambda pair: pair[0])[1]
         return self.sharpened(scene, best.chi) if self.sharpen else best
 
     def sharpened(self, scene: Problem, chi: Tensor) -> Minimum:
@@ -330,8 +321,8 @@ class CIE:
             chi = best.chi
         yield best
         for fill in FILLS:
-            filled = fill * (depth(best.chi) / BLUR).clamp(max=1).to(chi.dtype)
-            yield (solid := cost.minimum(filled))
+            body = fill * (depth(best.chi) / BLUR).clamp(max=1).to(chi.dtype)
+            yield (solid := cost.minimum(body))
             depths = depth(solid.chi)
             hollowed = solid.chi * (depths <= WALL * depths.max())
             yield (hollow := cost.minimum(hollowed))
@@ -343,22 +334,10 @@ def _on_grid(scene: Problem, minimum: Minimum) -> Minimum:
     return minimum._replace(chi=scene.physics.project(chi))
 
 
-def _best_fitting(scene: Problem, minima: Iterator[Minimum]) -> Minimum:
-    fits = []
-    for minimum in minima:
-        fits.append((_fitted_misfit(scene, minimum.chi), minimum))
-        # A false core can fit to the noise too, so the next minimum, its hollow twin, has a turn.
-        if len(fits) > 1 and fits[-2][0] <= EXPLAINED * float(scene.noise[0]):
-            break
-    return min(fits, key=lambda fit: fit[0])[1]
-
-
-def _fitted_misfit(scene: Problem, chi: Tensor) -> float:
-    """After a few Gauss-Newton steps from chi, on a coarser grid if the scene's is a fine one."""
-    geometry = scene.physics.geometry
-    pixels = min(geometry.pixels, max(round(JUDGE_CELLS * _side(scene)), JUDGE_PIXELS))
-    coarse = replace(scene, physics=Physics(geometry.replace(pixels=pixels), scene.data))
-    try:
-        return LevenbergMarquardt(JUDGE, coarse, resized(chi, pixels)).run(JUDGE_STEPS).misfit
-    except (ConvergenceError, torch.linalg.LinAlgError):
-        return math.inf
+def until_fitted(minima: Minima, starts: Iterable[Minimum]) -> Iterator[Minimum]:
+    """The starts, up to one past that which fits: a false core can fit, and its twin comes next."""
+    for count, start in enumerate(starts):
+        fitted = bool(minima.found) and minima.fitted(CONFIRMED if count else math.inf)
+        yield start
+        if fitted:
+            return

@@ -14,13 +14,13 @@ from isp.physics.green import DATA
 from isp.physics.noise import noisy
 from isp.physics.physics import Physics
 from isp.solvers import trust
-from isp.solvers.base import SOLVE_TOLERANCE, Problem, Solution
+from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem, Solution
 from isp.solvers.gauss_newton import GaussNewton
 from isp.solvers.learned import ALL_VIEWS, Learned
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings, Tikhonov, stacked
 
-SEARCH = Settings(25, smoothing=0.5, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
-POLISH = replace(SEARCH, smoothing=1.0, reweighting=0.3, whitening=False)
+SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
+POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
 OPEN = replace(POLISH, lossy=True, reweighting=torch.inf)
 TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
 SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the network's certainty
@@ -54,27 +54,29 @@ class Hybrid(Learned):
         problem = Problem.of(physics, e_sca_mea, snr)
         self.require(problem.physics.geometry)
         trust.require_plausible(problem)
-        views = self.predictions(problem.physics, e_sca_mea)
-        return replace(stacked(list(map(self.solve, problem.scenes(), views))), guessed=True)
+        return stacked(list(map(self.solve, problem.scenes())))
 
-    def solve(self, scene: Problem, views: Tensor) -> Fit:
-        """One scene, from the network's output for each symmetric view, (views, N, N)."""
+    def solve(self, scene: Problem) -> Fit:
+        views = self.predictions(scene.physics, scene.data[None])[0]
+        # Under one cell a wavelength, a view can only be the network's failure on unfamiliar data.
+        resolved = scene.physics.geometry.cells_per_wavelength**2
+        views = torch.where(views.abs().amax((1, 2), keepdim=True) < resolved, views, 0)
         mean = scene.physics.project(views.mean(0))
         if not mean.any():
-            return GaussNewton().solve(scene).fit
+            return GaussNewton().solve(scene)
         region = _dilated(mean.abs() > FAINT * mean.abs().max()) > 0
         attempts = self._attempts(scene, views, mean * region, region)
         best = min(attempts, key=lambda attempt: attempt.misfit)
         faint = mean * (~region & (mean.abs() > FAINT / 4 * mean.abs().max()))
         wide = faint.abs().sum() > FAINT_PART * mean.abs().sum()
-        if wide and not trust.explains(scene, best.misfits):
+        if wide and not scene.explains(best.misfits):
             # A wide faint part scatters too much to be left for the last polish.
             opened = LevenbergMarquardt(OPEN, scene, best.chi + faint, best.history)
-            best = opened if trust.explains(scene, opened.run(SEARCH_STEPS).misfits) else best
-        if mean.abs().max() < WEAK and not trust.explains(scene, best.misfits, margin=1):
-            best = min(best, GaussNewton().solve(scene), key=lambda attempt: attempt.misfit)
-        if trust.explains(scene, best.misfits):
-            return best.fit._replace(converged=True)
+            best = opened if scene.explains(opened.run(SEARCH_STEPS).misfits) else best
+        if scene.explains(best.misfits):
+            return best.fit._replace(converged=True, findings=Findings(0, None))
+        if mean.abs().max() < WEAK:
+            return min(best.fit, GaussNewton().solve(scene), key=lambda fit: float(rms(fit.misfit)))
         average = torch.stack([attempt.chi for attempt in attempts]).mean(0)
         return LevenbergMarquardt(OPEN, scene, average, best.history).fit
 
@@ -101,10 +103,10 @@ class Hybrid(Learned):
                 if descent.unexplained > WORTH_POLISHING:
                     break
                 descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history)
-                if trust.explains(scene, descent.run(POLISH_STEPS).misfits, margin=1):
+                if scene.explains(descent.run(POLISH_STEPS).misfits):
                     break
             attempts.append(descent)
-            if trust.explains(scene, descent.misfits):
+            if scene.explains(descent.misfits):
                 break
         return attempts
 
@@ -126,7 +128,8 @@ class Hybrid(Learned):
                 state, view = physics.solve(_sharpened(guess), SOLVE_TOLERANCE), probe % len(views)
                 probed.append((float(rms(physics.misfit(state.data, scene.data))), state.x))
                 data = noisy(state.data[None], DATA, snr, [probe], physics.ops.mask)
-                guess += PROBE_GAIN * (views[view] - self.predictions(physics, data, [view])[0, 0])
+                gap = views[view] - self.predictions(physics, data, [view])[0, 0]
+                guess += PROBE_GAIN * torch.where(gap.abs() < 2 * views.abs().max(), gap, 0)
             yield min(probed, key=lambda pair: pair[0])[1]
 
 

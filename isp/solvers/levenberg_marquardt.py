@@ -15,13 +15,18 @@ from isp.physics.arrays import abs2, energy, rms
 from isp.physics.equation import ConvergenceError
 from isp.physics.jacobian import Jacobian
 from isp.physics.state import State
-from isp.solvers.base import SOLVE_TOLERANCE, Problem, Solution
+from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem, Solution
+from isp.solvers.measures import dilated
 from isp.solvers.optimisers import fista, largest_eigenvalue
 from isp.solvers.prior import TotalVariation
 from isp.solvers.weighting import inverse_deviations, whitened
 
 STEP_LENGTHS = (1.0, 0.4, 0.15)  # of the backtracking line search
-SPARSITY = 0.3  # the prior's weight on cells, against that on edges
+# The prior's weights. Twice either smooths a small inclusion away; half lets noise in.
+EDGES, CELLS = 1 / 90, 0.3
+NEGLIGIBLE = 0.005  # share of the peak. Weaker cells are emptied, which keeps the solves sparse
+GROWTH = 2  # cells by which an object may grow in a step
+PULLED = 2.0  # standard deviations of the misfit's slope, from which an empty cell may fill
 
 
 class Tikhonov(NamedTuple):
@@ -36,9 +41,9 @@ class Settings:
     """The first four are those of `GaussNewton`."""
 
     inner: int
-    smoothing: float
-    lossy: bool
-    tolerance: float
+    smoothing: float = 1.0
+    lossy: bool = True
+    tolerance: float = 0.01
     reweighting: float = torch.inf  # the prior's scale, as a share of the largest contrast
     whitening: bool = False  # of the residual, where every pair is measured
     region: Tensor | None = None  # (N, N), the only cells that may change
@@ -52,11 +57,15 @@ class Fit(NamedTuple):
     converged: bool
     history: list[float]
     misfit: Tensor  # (F,)
+    data: Tensor  # what chi predicts
+    findings: Findings | None = None
+    left_out: Tensor | None = None
 
 
 def stacked(fits: Sequence[Fit]) -> Solution:
-    chi, converged, history, misfit = map(list, zip(*fits, strict=True))
-    return Solution(torch.stack(chi), torch.tensor(converged), history, torch.stack(misfit))
+    chi, converged, history, misfit, _, findings, left_out = map(list, zip(*fits, strict=True))
+    flags = torch.tensor(converged)
+    return Solution(torch.stack(chi), flags, history, torch.stack(misfit), findings, left_out)
 
 
 class LevenbergMarquardt:
@@ -71,7 +80,7 @@ class LevenbergMarquardt:
     ) -> None:
         self.settings, self.scene, self.history = settings, scene, list(history)
         self.tikhonov = settings.tikhonov or Tikhonov(chi, torch.zeros_like(chi.real))
-        self._move_to(scene.physics.solve(self._complex(self._real(chi)), SOLVE_TOLERANCE))
+        self._move_to(scene.physics.solve(_sparse(self._complex(self._real(chi))), SOLVE_TOLERANCE))
         self.converged = False
         self.damping = 0.1
         self.dual = chi.real.new_zeros(2, *self._real(chi).shape)
@@ -82,7 +91,7 @@ class LevenbergMarquardt:
 
     @property
     def fit(self) -> Fit:
-        return Fit(self.chi, self.converged, self.history, self.misfits)
+        return Fit(self.chi, self.converged, self.history, self.misfits, self.state.data)
 
     def run(self, steps: int) -> Self:
         for _ in range(steps):
@@ -95,8 +104,8 @@ class LevenbergMarquardt:
         settings, physics = self.settings, self.scene.physics
         weights, whiten = inverse_deviations(self.scene, self.misfits), None
         jacobian = physics.linearise(self.state).weighted(weights)
-        if settings.region is not None:
-            jacobian = jacobian.within(settings.region)
+        if (active := settings.region) is not None:
+            jacobian = jacobian.within(active)
         if settings.whitening and physics.geometry.mask.all():
             jacobian, whiten = whitened(jacobian)
 
@@ -106,20 +115,27 @@ class LevenbergMarquardt:
 
         sensitivity = jacobian.sensitivity()
         typical = sensitivity.sum() / jacobian.blocks[0].u.shape[-1]
-        prior = self._prior(float(typical.sqrt()))
+        slope, prior = jacobian.adjoint(residual(self.state)), self._prior(float(typical.sqrt()))
+        if active is None:  # the prior holds the other cells at zero, so they need no work
+            active = dilated(self.chi != 0, GROWTH) + dilated(abs2(slope) > PULLED**2 * typical) > 0
+            jacobian = jacobian.within(active)
+        if not active.any():
+            self.converged = True
+            return
 
         def cost(state: State) -> float:
             data = energy(residual(state), 2).sum()
             departure = (self.tikhonov.weight * abs2(state.x - self.tikhonov.centre)).sum()
             return float(data + departure + prior(self._real(state.x)))
 
-        target = self._linear_solution(
-            jacobian, sensitivity + 0.1 * typical, residual(self.state), prior
-        )
+        diagonal = sensitivity + 0.1 * typical
+        target = self._linear_solution(jacobian, active, diagonal, slope, prior)
         before = cost(self.state)
         for length in STEP_LENGTHS:
             try:
-                state = physics.solve(torch.lerp(self.chi, target, length), SOLVE_TOLERANCE)
+                state = physics.solve(
+                    _sparse(torch.lerp(self.chi, target, length)), SOLVE_TOLERANCE
+                )
             except ConvergenceError:
                 continue
             if cost(state) < before:
@@ -139,24 +155,27 @@ class LevenbergMarquardt:
     def _prior(self, slope: float) -> TotalVariation:
         """Weighed against the `slope` that errors of the expected size give a cell's cost."""
         weight = self.settings.smoothing * slope
-        scale = self.settings.reweighting * (float(self.chi.abs().max()) or 1.0)
-        edges = weight * len(self.chi) / 64  # so that an outline costs the same on any grid
-        return TotalVariation(self._real(self.chi), edges, weight * SPARSITY, scale)
+        edges = EDGES * weight * len(self.chi)  # so that an outline costs the same on any grid
+        around = self._real(self.chi)
+        return TotalVariation(around, edges, CELLS * weight, self.settings.reweighting)
 
     def _linear_solution(
-        self, jacobian: Jacobian, diagonal: Tensor, residual: Tensor, prior: TotalVariation
+        self,
+        jacobian: Jacobian,
+        active: Tensor,
+        diagonal: Tensor,
+        slope: Tensor,
+        prior: TotalVariation,
     ) -> Tensor:
         """Minimise ||A d + r||^2 + damping diagonal |d|^2 + Tikhonov + prior over chi + d.
 
-        Each cell's step is scaled by `diagonal`, about that of A^H A.
+        `slope` is A^H r. Each cell's step is scaled by `diagonal`, about that of A^H A.
         """
-        root, slope = diagonal.rsqrt(), jacobian.adjoint(residual)
+        root = diagonal.rsqrt()
         largest = largest_eigenvalue(lambda v: root * jacobian.normal(root * v), slope * root + 1)
         slope = slope + self.tikhonov.weight * (self.chi - self.tikhonov.centre)
         stiffness = self.damping * diagonal + self.tikhonov.weight
-        step = 1 / (largest * diagonal + stiffness)
-        if self.settings.region is not None:
-            step *= self.settings.region
+        step = active / (largest * diagonal + stiffness)
         start, stiffness = self._real(self.chi), stiffness.to(slope.dtype)
         step = step[..., None].expand_as(start).contiguous()
 
@@ -177,3 +196,8 @@ class LevenbergMarquardt:
     def _complex(self, x: Tensor) -> Tensor:
         lossy = self.settings.lossy
         return torch.view_as_complex(x) if lossy else x[..., 0].to(self.scene.data.dtype)
+
+
+def _sparse(chi: Tensor) -> Tensor:
+    size = abs2(chi)
+    return chi * (size >= NEGLIGIBLE**2 * size.max())

@@ -8,6 +8,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+FAINT = 0.1  # share of the peak. Weaker cells are drawn to the background, and stronger ones hardly
+
 
 def differences(x: Tensor) -> Tensor:
     """Forward differences (2, N, N, ...) along y and x; zero past the edge."""
@@ -31,12 +33,14 @@ class TotalVariation:
     Total variation is that of Rudin, Osher and Fatemi, Physica D 60, 259 (1992). The weight of
     each term t falls as 1 / (1 + t / scale). That is the tangent of a logarithmic penalty, under
     which sharp edges and strong objects lose no contrast: Candes, Wakin and Boyd, J. Fourier
-    Analysis and Applications 14, 877 (2008). An infinite `scale` leaves the weights alone.
+    Analysis and Applications 14, 877 (2008). The scales are shares of the map's peak: `FAINT` for
+    the cells, and `reweighting` for the edges, whose weights an infinite one leaves alone.
     """
 
-    def __init__(self, around: Tensor, edges: float, cells: float, scale: float) -> None:
-        self.edges = edges / (1 + torch.hypot(*differences(around)) / scale)
-        self.cells = cells / (1 + around.abs() / scale)
+    def __init__(self, around: Tensor, edges: float, cells: float, reweighting: float) -> None:
+        peak = float(around.abs().max()) or 1.0
+        self.edges = edges / (1 + torch.hypot(*differences(around)) / (reweighting * peak))
+        self.cells = cells / (1 + around.abs() / (FAINT * peak))
 
     def __call__(self, x: Tensor) -> Tensor:
         return (self.edges * torch.hypot(*differences(x)) + self.cells * x.abs()).sum()

@@ -1,7 +1,8 @@
 """Every rule on whether to believe data or a reconstruction. None sees the truth."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from statistics import median_low
 
 import numpy as np
@@ -9,23 +10,32 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from isp.physics.arrays import rms
+from isp.physics.equation import ConvergenceError
 from isp.physics.geometry import Geometry
 from isp.physics.noise import beyond_noise
-from isp.solvers.base import Problem, Solution
+from isp.solvers import faults, measures
+from isp.solvers.base import Findings, Problem
+from isp.solvers.levenberg_marquardt import LevenbergMarquardt
+from isp.solvers.search import MAX_CONFIRMED, TRIAL, is_weak, search_problem, second_opinion
+from isp.solvers.starts import TRAINING_FREE, given, uniform
+from isp.solvers.uncertainty import Linearised
 
-MAX_UNEXPLAINED = 0.3  # of the data, beyond noise; calibration alone leaves up to about 0.25
+# Misfits beyond the noise. Calibration alone leaves up to about 0.25 of real data.
+POOR_FIT = 0.05  # from here, faults of the set-up are tested for
+MAX_UNEXPLAINED = 0.3
 MAX_AT_ONE_FREQUENCY = 0.8
+COLLAPSE = 0.5  # a fault is named if allowing it leaves less than this share of the misfit
+CALIBRATED = 0.15  # a factor this near to 1 is within the error of a usual calibration
 MAX_NOISE = 0.6  # an estimate above this, 2.5 dB, more often shows a wrong set-up
-POOR_FIT = 0.1  # beyond noise; from here the map's shape and the time convention are in question
-MODEL_ERROR = 0.04  # what a right map leaves beyond the noise, from the grid and the prior
+# On generated arcs, every wrong image passed the first share, or the second with ripples.
+UNSEEN, RIPPLED = {False: 0.8, True: 0.7}, 7.0
+FEW_PATTERNS = 3  # a monopole and two dipoles: two numbers, for a radius and a permittivity
+FAINTEST, SIGNIFICANT = 0.02, 8  # a pattern counts from this share, and so many deviations
+RESONANT = 1.5  # radians of delay, from which so small an object scatters about all that it can
+PILED = 1.3  # times the object's typical contrast
 MIN_CONTRAST = 1e-3
 MIN_CELLS = 2.5  # a wavelength, inside the object
 MIN_DATA = 1e-15  # of the amplitude; the squares of weaker data leave single precision
-CAUSES = (
-    "Causes are a metal target, a domain too small, a wrong time convention, background or "
-    "calibration, and a contrast too high for this method"
-)
 
 
 def require_plausible(problem: Problem) -> None:
@@ -42,81 +52,191 @@ def require_plausible(problem: Problem) -> None:
         geometry, k = ops.geometry, abs(ops.geometry.wavenumber)
         outgoing = 4 * ops.receiver_rows.abs().max() / (k * geometry.cell_size) ** 2
         limit = ops.e_inc.abs().max() * outgoing * (2**0.5 * k * geometry.size + 3)
-        if (excess := float(data.abs().max() / limit)) > 3:
+        typical = data[:, ops.mask].abs().quantile(0.7, dim=1)  # which no few outliers move
+        if (excess := float(typical.max() / limit)) > 1:
             raise ValueError(
                 f"the measurements are {excess:.3g} times stronger than any object in this domain "
                 "can scatter: calibrate them, or give the geometry its sources' amplitude"
             )
 
 
-def explains(scene: Problem, misfit: Tensor, margin: float = 2) -> bool:
-    """Morozov's discrepancy principle: whether the misfits (F,) are the noise's.
-
-    It allows `margin` times the model's error, and for the error of the noise's estimate.
-    """
-    noise = float(rms(scene.noise.nan_to_num()))
-    return scene.unexplained(misfit) <= margin * MODEL_ERROR + noise / 4
-
-
-def convention_in_doubt(misfit: Tensor, noise: Tensor) -> bool:
-    """Whether one frequency fits so poorly that the other time convention is worth a try."""
-    return bool(beyond_noise(misfit, noise) >= POOR_FIT)
-
-
-def doubts(
-    problem: Problem, solution: Solution, misfit: Tensor, estimated: bool
-) -> list[list[str]]:
-    """For each scene, the reasons not to trust it.
+def doubts(scene: Problem, chi: Tensor, findings: Findings | None) -> list[str]:
+    """The reasons not to trust one scene's map (N, N), each with its likeliest cause and remedy.
 
     Args:
-        misfit: (B, F).
-        estimated: whether the problem's noise comes from the data, not from the user.
+        findings: of the solver's own search. Without any, a search is made here if need be.
     """
-    geometry, found = problem.physics.geometry, []
-    lowest = int(np.argmin(geometry.frequencies))
-    for n, (scene, chi) in enumerate(zip(problem.scenes(), solution.chi, strict=True)):
-        reasons = list(_about_the_fit(geometry, chi, misfit[n], scene.noise))
-        if estimated and median_low(scene.noise.nan_to_num().tolist()) > MAX_NOISE:
-            reasons.append(
-                "much of the data cannot come from any object in the domain: check the antennas' "
-                "order and calibration, and that the domain holds every object. If it is noise, "
-                "give snr"
-            )
-        reasons += _about_the_map(geometry, chi)
-        if solution.conjugate_misfit is not None:
-            both = torch.stack([misfit[n, lowest].cpu(), solution.conjugate_misfit[n]])
-            given, conjugate = beyond_noise(both, scene.noise[lowest].cpu())
-            if conjugate < given / 2:
-                reasons.append(
-                    "the complex conjugate of the data fits far better: check the time convention"
-                )
-        if solution.guessed and not explains(scene, misfit[n]):
-            reasons.append(
-                "no refinement brought the misfit down to the noise: it rests on the network's "
-                "guess"
-            )
-        found.append(reasons)
-    return found
+    if not scene.data.any():
+        return []
+    linearised = Linearised(scene, chi)
+    if not linearised.misfit.isfinite().all():
+        return ["the image's contrast is too high to simulate on this grid: check the calibration"]
+    reasons = [*_about_the_fit(scene, linearised), *_about_the_map(scene, chi, linearised.misfit)]
+    if scene.snr is None and median_low(scene.noise.nan_to_num().tolist()) > MAX_NOISE:
+        reasons.append(
+            "much of the data cannot come from any object in the domain: check the antennas' order "
+            "and calibration, and that the domain holds every object. If it is noise, give snr"
+        )
+    reasons += _about_the_coverage(scene, linearised)
+    return reasons or list(_about_other_minima(scene, linearised, findings))
 
 
-def _about_the_fit(geometry: Geometry, chi: Tensor, misfit: Tensor, noise: Tensor) -> Iterator[str]:
-    excess = beyond_noise(misfit, 1.1 * noise).tolist()
+def _about_the_fit(scene: Problem, fit: Linearised) -> Iterator[str]:
+    excess = beyond_noise(fit.misfit, 1.1 * scene.noise).tolist()
     # By the median frequency, as calibration often fails at the ends of a band.
     middle = excess.index(median_low(excess))
-    level = float(noise[middle])
-    about = "unknown: give snr" if math.isnan(level) else f"about {level:.0%}"
-    fit = f"its misfit is {float(misfit[middle]):.0%}, and the noise {about}. {CAUSES}"
+    left = _in_figures(fit.misfit[middle], scene.noise[middle])
+    fault = _fault(scene, fit) if max(excess) > POOR_FIT else None
     if excess[middle] > MAX_UNEXPLAINED:
-        yield f"the image does not explain the data: {fit}"
-    elif excess[middle] > POOR_FIT and _scattered(chi):
-        yield f"the image rests on scattered cells: {fit}"
+        yield f"the image does not explain the data: {left}. {fault or _other_cause(scene, fit)}"
+    elif fault:
+        yield f"the set-up is at fault: {left}. {fault}"
+    elif excess[middle] > 2 * POOR_FIT and _scattered(fit.chi):
+        yield f"the image rests on scattered cells: {left}. {_other_cause(scene, fit)}"
     elif max(excess) > MAX_AT_ONE_FREQUENCY:
-        frequency = geometry.frequencies[excess.index(max(excess))]
-        yield f"the image does not explain the data at {frequency / 1e9:.3g} GHz"
+        frequency = scene.physics.geometry.frequencies[excess.index(max(excess))]
+        yield (
+            f"the image does not explain the data at {frequency / 1e9:.3g} GHz: check that "
+            "frequency's calibration, or leave it out"
+        )
+
+
+def _fault(scene: Problem, fit: Linearised) -> str | None:
+    """A fault of the set-up without which the misfit collapses, tried on the search's problem."""
+    band = search_problem(scene)
+    chi = measures.resized(fit.chi, band.physics.geometry.pixels)
+    with suppress(ConvergenceError):
+        # Any solver's image is first brought to its minimum, so that only the fault is tested.
+        own = LevenbergMarquardt(TRIAL, band, chi).run(faults.STEPS // 2)
+        lowest, first = band.lowest(1), int(np.argmin(band.physics.geometry.frequencies))
+        if _collapses(lowest, own.misfits[first, None], partial(faults.conjugated, lowest)):
+            return (
+                "The complex conjugate of the data fits far better: check the time convention. "
+                "If it is right, suspect a small resonant object"
+            )
+        if (before := band.unexplained(own.misfits)) > POOR_FIT:
+            # A far worse fit may be a wrong minimum too, from which no factor leads.
+            families = [given(own.chi), *[uniform] * (before > MAX_UNEXPLAINED)]
+            misfit, factor = faults.rescaled(band, families)
+            if band.unexplained(misfit) < COLLAPSE * before and abs(factor - 1) > CALIBRATED:
+                return (
+                    f"The data fit far better as {abs(factor):.2g} times an object's field, "
+                    f"turned by {round(np.angle(factor, deg=True))} degrees: check the "
+                    "calibration and the sources' amplitude"
+                )
+    return None
+
+
+def _collapses(scene: Problem, misfit: Tensor, other: Callable[[], Tensor]) -> bool:
+    before = scene.unexplained(misfit)
+    return before > POOR_FIT and scene.unexplained(other()) < COLLAPSE * before
+
+
+def _other_cause(scene: Problem, fit: Linearised) -> str:
+    """Of a poor fit that no test accounts for."""
+    if _collapses(scene, fit.misfit, partial(faults.with_gains, scene, fit.state.data)):
+        return "A gain on each antenna explains most of that: calibrate the antennas"
+    if _on_the_edge(fit.chi):
+        return "The likeliest cause is an object outside the domain: give a larger size"
+    if _conducts(fit.chi, scene.physics.geometry):
+        return "The likeliest cause is metal, which has no permittivity to find"
+    return (
+        'The likeliest cause is a contrast too high for the solver: use method="auto", and add a '
+        "lower frequency. Otherwise check the antennas' positions, the background and the "
+        "calibration"
+    )
+
+
+def _about_the_map(scene: Problem, chi: Tensor, misfit: Tensor) -> Iterator[str]:
+    geometry, strong = scene.physics.geometry, _strong(chi)
+    if not strong.any():
+        return
+    if (peak := float(chi.abs().max())) < MIN_CONTRAST:
+        yield f"the contrast is only {peak:.1g}: check the calibration and the sources' amplitude"
+    if _conducts(chi, geometry):
+        yield "the target conducts like metal: its outline may be right, but not its values"
+    # What lies just outside the domain piles up on its border, and can fit the data so.
+    piled = _border(chi).max() > PILED * chi[strong].abs().median()
+    if _on_the_edge(chi) > (len(chi) / 4 if scene.explains(misfit) and not piled else 1):
+        yield "the target reaches the edge of the domain, and may go on past it: give a larger size"
+    index = float((1 + chi[strong]).abs().median().clamp(min=1).sqrt())
+    if (cells := geometry.cells_per_wavelength / index) < MIN_CELLS:
+        yield f"the grid has only {cells:.1f} cells a wavelength in the target: add pixels"
+
+
+def _about_the_coverage(scene: Problem, fit: Linearised) -> Iterator[str]:
+    geometry = scene.physics.geometry
+    rippled = measures.roughness(fit.chi, geometry) > RIPPLED
+    if (unseen := fit.unseen()) > UNSEEN[rippled]:
+        if fit.unseen(transparent=True) > unseen / 2:
+            yield (
+                f"the antennas' coverage does not determine the image: the data miss {unseen:.0%} "
+                "of a solid body there. Add antennas around the object, or lower frequencies"
+            )
+        else:
+            yield (
+                "the waves hardly enter the object, as with metal: its outline may be right, but "
+                "not its inside. If it is no conductor, add lower frequencies"
+            )
+    elif _patterns(scene, fit) <= FEW_PATTERNS and measures.delay(fit.chi, geometry) > RESONANT:
+        yield (
+            "the object is too small for the data to fix its permittivity, which may be far "
+            "higher: a resonant rod scatters alike. Add frequencies"
+        )
+
+
+def _patterns(scene: Problem, fit: Linearised) -> int:
+    """How many independent patterns of the image's field the data can confirm."""
+    count, unexplained = 0, beyond_noise(fit.misfit, scene.noise).tolist()
+    for one, misfit, left in zip(fit.state.each, fit.misfit.tolist(), unexplained, strict=True):
+        every_pair = one.j.flatten(1) @ one.ops.receiver_rows.flatten(1).T
+        faintest = max(FAINTEST, left, SIGNIFICANT * misfit / every_pair.numel() ** 0.5)
+        count += int((torch.linalg.svdvals(every_pair) > faintest * every_pair.norm()).sum())
+    return count
+
+
+def _about_other_minima(scene: Problem, fit: Linearised, own: Findings | None) -> Iterator[str]:
+    weak = is_weak(fit.chi, scene)
+    if weak and scene.explains(fit.misfit) and own is None:
+        return
+    findings = own or second_opinion(scene, fit.chi, TRAINING_FREE)
+    if findings.rival is not None:
+        eps_r = scene.physics.geometry.background * (1 + findings.rival)
+        yield (
+            f"another image, with eps_r from {float(eps_r.real.min()):.3g} to "
+            f"{float(eps_r.real.max()):.3g}, fits the data as well or better: use "
+            'method="auto" if you did not, and otherwise add frequencies or antennas'
+        )
+    elif not weak:
+        # The grid's error grows with frequency, and gains are the rig's, so neither counts.
+        misfit = faults.with_gains(scene, fit.state.data)
+        best = int(beyond_noise(misfit, scene.noise).argmin())
+        alone, left = scene.at([best]), misfit[best, None]
+        confirmed = findings.confirmations > 0 and alone.unexplained(left) < MAX_CONFIRMED
+        if not (alone.explains(left) or confirmed):
+            yield (
+                "an object this strong has wrong images that fit nearly as well, and "
+                f"{_in_figures(fit.misfit[best], scene.noise[best])}: add a lower frequency"
+            )
+
+
+def _in_figures(misfit: Tensor, noise: Tensor) -> str:
+    about = "unknown (give snr)" if noise.isnan() else f"about {float(noise):.0%}"
+    return f"its misfit is {float(misfit):.0%}, and the noise {about}"
 
 
 def _strong(chi: Tensor) -> Tensor:
     return chi.abs() > chi.abs().max() / 3
+
+
+def _on_the_edge(chi: Tensor) -> int:
+    """The count of strong cells on the domain's border."""
+    return int(_border(_strong(chi)).sum())
+
+
+def _border(image: Tensor) -> Tensor:
+    """The sizes of the outermost cells."""
+    return torch.cat([image[0], image[-1], image[1:-1, 0], image[1:-1, -1]]).to(torch.cfloat).abs()
 
 
 def _scattered(chi: Tensor) -> bool:
@@ -125,17 +245,6 @@ def _scattered(chi: Tensor) -> bool:
     return bool(avg_pool2d(strong[None].float(), 3, 1, 1)[0, strong].mean() < 0.5)
 
 
-def _about_the_map(geometry: Geometry, chi: Tensor) -> Iterator[str]:
-    strong = _strong(chi)
-    if not strong.any():
-        return
-    if (peak := float(chi.abs().max())) < MIN_CONTRAST:
-        yield f"the contrast is only {peak:.1g}: check the calibration and the sources' amplitude"
-    eps_r = geometry.background * (1 + chi[strong])
-    if eps_r.imag.sum() > (eps_r.real + geometry.background.imag).sum():
-        yield "the target conducts like metal: its outline may be right, but not its values"
-    if strong.sum() - strong[1:-1, 1:-1].sum() > len(chi) / 4:
-        yield "the target reaches the edge of the domain, which may be too small"
-    index = float((1 + chi[strong]).abs().median().clamp(min=1).sqrt())
-    if (cells := geometry.cells_per_wavelength / index) < MIN_CELLS:
-        yield f"the grid has only {cells:.1f} cells a wavelength in the target: add pixels"
+def _conducts(chi: Tensor, geometry: Geometry) -> bool:
+    eps_r = geometry.background * (1 + chi[_strong(chi)])
+    return bool(eps_r.imag.sum() > (eps_r.real + geometry.background.imag).sum())

@@ -10,7 +10,7 @@ from isp.physics.jacobian import Block, Jacobian
 from isp.physics.noise import beyond_noise
 from isp.solvers.base import Problem
 
-MISFIT_FLOOR = 0.01  # no model is trusted further than this
+MISFIT_FLOOR = 0.002  # no model is trusted further than this
 ERROR_SAMPLES = 150  # independent values in a frequency's model error, which is smooth
 
 

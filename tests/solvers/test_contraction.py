@@ -8,6 +8,7 @@ from isp.scenes import disk_coverage
 from isp.solvers import contraction
 from isp.solvers.base import Problem
 from isp.solvers.contraction import CIE, ROUNDS, Contraction, depth
+from isp.solvers.search import Minima
 
 RIG = isp.Geometry(1.0, 2.0, 24, isp.ring(16, 3.0, start=5), isp.ring(32, 3.5))
 DISK = {"radius": 0.4, "centre": (0.2, -0.1)}
@@ -82,11 +83,13 @@ def test_filling_and_hollowing_find_a_thick_ring():
     assert error(solved(geometry, data, attempts=5).chi[0], chi) < 0.35
 
 
-def test_the_search_ends_one_minimum_after_the_data_are_explained(monkeypatch):
-    misfits = iter([0.9, 0.001, 0.5, 0.0])
-    monkeypatch.setattr(contraction, "_fitted_misfit", lambda scene, chi: next(misfits))
-    minima = [contraction.Minimum(torch.zeros(1), cost, True, []) for cost in range(4)]
-    assert contraction._best_fitting(scene(RIG, disk(RIG, 2)[0]), iter(minima)).cost == 1
+def test_the_search_ends_one_minimum_after_the_data_are_fitted():
+    data, chi = disk(RIG, 2)
+    minima = Minima(scene(RIG, data))
+    maps = [9 * np.roll(chi, 8, 0), chi, 0 * chi, chi]
+    starts = [contraction.Minimum(torch.tensor(m).cfloat(), 0, True, []) for m in maps]
+    tried = [minima.descend(start.chi) for start in contraction.until_fitted(minima, starts)]
+    assert len(tried) == 3
 
 
 def test_a_minimum_is_offered_once(monkeypatch):

@@ -7,7 +7,7 @@ import torch
 import isp
 from isp.metrics import score
 from isp.scenes import Austria, Digits, disk_coverage, draw
-from isp.solvers import GaussNewton, Hybrid
+from isp.solvers import Auto, Hybrid
 from isp.solvers.learned import SHIPPED
 
 PAPER = isp.Geometry.paper()
@@ -48,9 +48,9 @@ def test_an_equal_geometry_gets_the_weights_and_another_does_not(digits):
         isp.reconstruct(PAPER, data, "network"),
     )
     assert torch.allclose(ours.chi, plain.chi, atol=1e-3)
-    assert isinstance(isp.reconstruct(equal, 0 * data).solver, Hybrid)
+    assert isinstance(Auto().hybrid(equal), Hybrid)
     other = PAPER.replace(pixels=32)
-    assert isinstance(isp.reconstruct(other, 0 * data).solver, GaussNewton)
+    assert Auto().hybrid(other) is None
     with pytest.raises(ValueError, match=r"pixels \(64 against 32\)"):
         isp.reconstruct(other, data, "hybrid")
 
@@ -82,6 +82,19 @@ def test_a_wide_faint_part_is_not_dropped():
     assert result.chi.real[wide].mean() == pytest.approx(0.1, rel=0.1) and result.trusted
 
 
+def test_the_default_mends_a_small_rod_that_the_hybrid_misses():
+    data = isp.add_noise(PAPER, isp.disk_series(PAPER, 0.012, 4, (0.01, -0.02)), 20, seed=1)
+    chi, result = 3 * disk_coverage(PAPER, 0.012, (0.01, -0.02)), isp.reconstruct(PAPER, data)
+    assert np.linalg.norm(result.chi - chi) < 0.15 * np.linalg.norm(chi)
+
+
+@pytest.mark.parametrize("method", ["network", "hybrid"])
+def test_a_rod_of_water_overflows_nothing(method):
+    data = isp.add_noise(PAPER, isp.disk_series(PAPER, 0.01, 80, (0.01, -0.02)), 30, seed=1)
+    result = isp.reconstruct(PAPER, data, method, **{"attempts": 2} if method == "hybrid" else {})
+    assert np.isfinite(result.chi).all() and not result.trusted
+
+
 def test_what_it_cannot_explain_is_not_trusted(digits):
     result = isp.reconstruct(PAPER, measured(digits[0] * 12), "hybrid", attempts=2)
-    assert not result.trusted and "network's guess" in result.doubts[0][-1]
+    assert not result.trusted and "does not explain" in result.doubts[0][0]

@@ -1,0 +1,69 @@
+"""Measures of a contrast map (N, N), by which a search and the verdict judge it."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from isp.physics.arrays import divide
+from isp.physics.geometry import Geometry
+from isp.solvers.prior import differences
+
+
+def phase(chi: Tensor, geometry: Geometry) -> Tensor:
+    """What each cell adds to a wave's phase, (n - 1) k h, at the lowest frequency."""
+    step = abs(geometry.wavenumber) * geometry.size / len(chi)
+    return ((1 + chi).sqrt() - 1) * step * min(geometry.wavelengths) / max(geometry.wavelengths)
+
+
+def delay(chi: Tensor, geometry: Geometry) -> float:
+    """The most phase, in radians, that the map adds along a row or column."""
+    size = phase(chi, geometry).abs()
+    return float(torch.maximum(size.sum(0).max(), size.sum(1).max()))
+
+
+def outline(chi: Tensor, geometry: Geometry) -> float:
+    """The total variation of the index, in radians: k times each edge's length and height."""
+    return float(differences(phase(chi, geometry)).abs().norm(dim=0).sum())
+
+
+def roughness(chi: Tensor, geometry: Geometry) -> float:
+    """The outline over the norm: about 4 for one disk of any size, and over 8 for ripples."""
+    return outline(chi, geometry) / (float(phase(chi, geometry).norm()) or 1.0)
+
+
+def distance(chi: Tensor, other: Tensor) -> float:
+    """||chi - other|| over the smaller norm."""
+    return float(divide((chi - other).norm(), torch.minimum(chi.norm(), other.norm())))
+
+
+def blurred(images: Tensor, cells: float) -> Tensor:
+    """Images (..., N, N) under a Gaussian of that standard deviation. The map is symmetric."""
+    steps = torch.arange(images.shape[-1], device=images.device)
+    kernel = (-(((steps[:, None] - steps) / cells) ** 2) / 2).exp()
+    kernel = (kernel * (kernel > 1e-4) / kernel.sum(1).max()).to(images.dtype)
+    return kernel @ images @ kernel
+
+
+def dilated(image: Tensor, cells: float = 1) -> Tensor:
+    """The largest of a real image's values within so many cells along each axis."""
+    reach = math.ceil(cells)
+    rows = functional.max_pool2d(image[None].float(), (2 * reach + 1, 1), 1, (reach, 0))
+    return functional.max_pool2d(rows, (1, 2 * reach + 1), 1, (0, reach))[0]
+
+
+def filled(cells: Tensor) -> Tensor:
+    """Some cells (N, N) with their holes: all that have one of them to each of the four sides."""
+    solid, inside = cells.int(), torch.ones_like(cells)
+    for axis in (0, 1):
+        before = solid.cumsum(axis)
+        inside &= (before > 0) & (before - solid < solid.sum(axis, keepdim=True))
+    return inside
+
+
+def resized(image: Tensor, pixels: int) -> Tensor:
+    """A complex image (n, n) on another grid over the same domain."""
+    parts = torch.view_as_real(image).permute(2, 0, 1)[None]
+    parts = functional.interpolate(parts, (pixels, pixels), mode="bilinear", antialias=True)
+    return torch.complex(*parts[0])

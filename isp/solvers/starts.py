@@ -1,0 +1,55 @@
+"""The starts that need no training, each a family for `isp.solvers.search`."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from torch import Tensor
+
+from isp.solvers.contraction import CIE, FILLS, until_fitted
+from isp.solvers.contrast_source import CSI
+from isp.solvers.measures import resized
+from isp.solvers.sampling import uniform_starts
+from isp.solvers.search import CONFIRMED, Minima, Starts
+
+UNIFORM = 4  # of the best-fitting; the right one is seldom further down
+LARGE = 4.5  # wavelengths a side, from which each attempt takes seconds and few succeed
+SHARPENED, PROMISING = 3, 20.0  # how many at most, and how far above the best their cost may be
+
+
+def empty(minima: Minima) -> Iterator[Tensor]:
+    yield minima.lowest.data.new_zeros((minima.geometry.pixels,) * 2)
+
+
+def given(chi: Tensor) -> Starts:
+    """The family of one map, from any grid."""
+    return lambda minima: [resized(chi, minima.geometry.pixels)]
+
+
+def uniform(minima: Minima) -> Iterator[Tensor]:
+    """For voids, fat in water, and lossy objects."""
+    yield from uniform_starts(minima.lowest)[:UNIFORM]
+
+
+def contraction(minima: Minima) -> Iterator[Tensor]:
+    """For strong objects. The most promising are sharpened into further starts."""
+    scene, tried = minima.lowest, []
+    geometry = scene.physics.geometry
+    if geometry.pixels / geometry.cells_per_wavelength > LARGE:
+        yield next(CIE().minima(scene)).chi
+        return
+    lossy, real = CIE(attempts=2 * len(FILLS) + 1).minima(scene), CIE(lossy=False).minima(scene)
+    for start in until_fitted(minima, chain(islice(lossy, 1), real, lossy)):
+        yield start.chi
+        tried.append((minima.latest, start.chi))
+    for cost, chi in sorted(tried, key=lambda pair: pair[0])[:SHARPENED]:
+        if cost < minima.best.cost + PROMISING and not minima.fitted(CONFIRMED):
+            yield CIE().sharpened(scene, chi).chi
+
+
+def contrast_source(minima: Minima) -> Iterator[Tensor]:
+    scene = minima.lowest
+    if not scene.explains(minima.best.first.misfit):
+        yield CSI()(scene.physics, scene.data[None], None).chi[0]
+
+
+TRAINING_FREE = (empty, uniform, contraction)

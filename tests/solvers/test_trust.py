@@ -1,0 +1,158 @@
+"""The default solver is right, or says that it may not be and why."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+
+import isp
+from experiments.accuracy import ordinary, problems
+from isp.scenes import disk_coverage
+from isp.solvers import Solution, faults
+from isp.solvers.base import Problem
+
+RING, ARC = isp.ring(16, 0.5), isp.ring(16, 0.5, span=90)
+RIG = isp.Geometry(0.1, 0.2, 32, RING, RING)
+BAND = RIG.replace(wavelength=[0.15, 0.1, 0.075])
+TANK = isp.ring(16, 0.07)
+WATER = isp.Geometry(0.3, 0.08, 32, TANK, TANK, background=78 + 10j, mask=~np.eye(16, dtype=bool))
+
+
+def disk(geometry, radius, eps_r, centre=(0.01, -0.005), snr=30):
+    """Data from the exact series, and the true eps_r."""
+    data = isp.add_noise(geometry, isp.disk_series(geometry, radius, eps_r, centre), snr, seed=1)
+    share = disk_coverage(geometry, radius, centre)
+    return data, geometry.background * (1 - share) + eps_r * share
+
+
+def error(result, eps_r):
+    background = result.geometry.background
+    return np.linalg.norm(result.eps_r - eps_r) / np.linalg.norm(eps_r - background)
+
+
+def test_a_seeded_sample_of_ordinary_problems():
+    """One of each kind."""
+    found = [ordinary.outcome(problems.generated(seed)) for seed in range(16, 24)]
+    assert all(one["error"] <= problems.RIGHT and one["trusted"] for one in found)
+    total = {name: sum(one[name] for one in found) for name in ("cells", "within", "std", "miss")}
+    assert 0.85 <= total["within"] / total["cells"] <= 0.99
+    assert total["std"] <= 2 * total["miss"]
+
+
+def test_fat_in_water_is_right_by_default_and_doubted_from_one_start():
+    data, truth = disk(WATER, 0.022, 5.5 + 1j)
+    plain, default = (isp.reconstruct(WATER, data, method) for method in ("gauss_newton", "auto"))
+    assert error(plain, truth) > 0.5 and not plain.trusted
+    assert error(default, truth) < 0.25 and default.trusted
+
+
+def test_a_lossy_disk_is_not_taken_for_metal():
+    data, truth = disk(RIG, 0.03, 4 + 2j, (0.01, -0.02))
+    result = isp.reconstruct(RIG, data)
+    assert error(result, truth) < 0.2 and result.trusted
+
+
+@pytest.mark.parametrize(
+    ("geometry", "scene", "factor", "cause"),
+    [
+        (RIG, (0.01, 70), 1, "may be far higher"),
+        (RIG.replace(sources=ARC, receivers=ARC), (0.03, 2), 1, "coverage"),
+        (RIG, (0.03, 2, (0.09, 0)), 1, "edge of the domain"),
+        (RIG, (0.03, 2, (0.078, 0.02)), 1, "edge of the domain"),
+        (BAND, (0.03, 2), 0.5, r"as 0\.[45]\d? times .* by -?\d degrees: check the calibration"),
+        (BAND, (0.025, 4), 0.5j, r"as 0\.[45]\d? times .* by (8|9)\d degrees: check the calib"),
+    ],
+    ids=["resonant rod", "arc", "across the edge", "just across", "half", "half, and turned"],
+)
+def test_a_doubt_names_its_cause(geometry, scene, factor, cause):
+    (doubts,) = isp.reconstruct(geometry, factor * disk(geometry, *scene)[0]).doubts
+    assert re.search(cause, " ".join(doubts))
+    assert not re.search("metal|time convention", " ".join(doubts))
+
+
+def test_a_small_weak_rod_is_trusted():
+    assert isp.reconstruct(RIG, disk(RIG, 0.01, 3)[0]).trusted
+
+
+def test_gains_are_named_as_the_cause():
+    gains = np.exp(0.5j * np.random.default_rng(0).standard_normal(16))
+    result = isp.reconstruct(RIG, disk(RIG, 0.03, 1.5)[0] * np.outer(gains, gains))
+    assert "calibrate the antennas" in result.doubts[0][0] and not result.left_out.any()
+
+
+def test_any_solvers_image_is_doubted_if_another_fits_better():
+    data, _ = disk(WATER, 0.022, 5.5 + 1j)
+    false_core = torch.tensor(isp.reconstruct(WATER, data, "gauss_newton").chi).cfloat()
+    result = isp.reconstruct(WATER, data, lambda *_: Solution(false_core[None]))
+    assert result.misfit < 0.1 and "another image" in result.doubts[0][0]
+
+
+def test_a_map_that_cannot_be_simulated_is_doubted_and_raises_nothing():
+    huge = torch.full((1, 32, 32), 1e30, dtype=torch.complex64)
+    result = isp.reconstruct(RIG, disk(RIG, 0.03, 2)[0], lambda *_: Solution(huge))
+    assert not result.trusted and "trusted    no" in repr(result) and result.plot()
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [("spikes", "3 spikes"), ("silent", "source 5 and receiver 5"), ("noisy", "receiver 9")],
+)
+def test_outliers_are_left_out_and_reported(fault, words):
+    data, truth = disk(RIG, 0.03, 3)
+    bad, size = np.zeros(data.shape, bool), abs(data).mean()
+    if fault == "spikes":
+        bad[[1, 4, 12], [7, 2, 3]] = True
+        data[bad] = size * np.array([1e4, 3, -2j])
+    elif fault == "silent":
+        bad[5] = bad[:, 5] = True
+        data[bad] = 0
+    else:
+        bad[:, 9] = True
+        data[bad] = size * np.exp(1j * np.arange(16) ** 2)
+    result = isp.reconstruct(RIG, data)
+    assert np.array_equal(result.left_out, bad) and result.outliers == [words]
+    assert error(result, truth) < 0.2 and result.trusted and result.misfit < 0.04
+    assert f"left out   {words}" in repr(result) and words in result.plot().get_suptitle()
+
+
+def test_the_forward_peak_of_a_large_weak_disk_is_no_outlier():
+    geometry = isp.Geometry(0.04, 0.2, 48, isp.ring(36, 0.5), isp.ring(36, 0.5))
+    assert not isp.reconstruct(geometry, disk(geometry, 0.08, 1.03)[0]).left_out.any()
+
+
+def test_the_uncertainty_grows_with_the_noise_and_with_a_gap_in_the_ring():
+    half = isp.ring(16, 0.5, span=150)
+    cases = [(RIG, 40), (RIG, 5), (RIG.replace(sources=half, receivers=half), 40)]
+    results = [isp.reconstruct(g, disk(g, 0.03, 1.5, snr=snr)[0]) for g, snr in cases]
+    inside = disk_coverage(RIG, 0.03, (0.01, -0.005)) == 1
+    clear, noisy, gap = (result.std[inside].mean() for result in results)
+    assert noisy > 1.1 * clear and gap > 1.5 * clear
+    assert np.array_equal(results[0].plot().axes[2].images[0].get_array(), results[0].std)
+
+
+def test_an_inclusion_keeps_its_contrast():
+    """A tumour of 55+20i in fat, at 54 dB."""
+    antennas = isp.ring(16, 0.085)
+    tank = WATER.replace(
+        wavelength=0.23, size=0.115, sources=antennas, receivers=antennas, background=25 + 15j
+    ).replace(pixels=40)
+    fine = tank.replace(pixels=80)
+    fat, tumour = disk_coverage(fine, 0.045), disk_coverage(fine, 0.009, (-0.018, 0.015))
+    chi = ((10 + 2j - tank.background) * fat + (45 + 18j) * tumour) / tank.background
+    data = isp.add_noise(tank, isp.simulate(fine, np.complex64(chi), 1).e_sca_mea, 54, seed=0)
+    result = isp.reconstruct(tank, data)
+    core = disk_coverage(tank, 0.009, (-0.018, 0.015)) == 1
+    assert result.eps_r[core].real.mean() == pytest.approx(55, rel=0.12) and result.misfit < 0.015
+
+
+def test_the_free_factors_jacobian_has_its_adjoint():
+    data = torch.tensor(disk(RIG, 0.03, 2)[0])
+    (scene,) = Problem.of(isp.Physics(RIG), data[None], None).scenes()
+    physics = isp.Physics(scene.physics, detector=faults.FreeFactor({0.1: 0.5j * data}))
+    chi = torch.tensor(disk_coverage(RIG, 0.03) + 0j)
+    jacobian, other = physics.linearise(physics.solve(chi)), torch.randn_like(data)
+    forward = torch.vdot(other.flatten(), jacobian(chi).flatten())
+    torch.testing.assert_close(
+        forward, torch.vdot(jacobian.adjoint(other).flatten(), chi.flatten())
+    )
