@@ -12,12 +12,13 @@ import torch
 
 import isp
 from isp import losses
-from isp.models import Network
+from isp.models import Corrector, Network
 from isp.reconstruction import METHODS
 from isp.scenes import disk_coverage
 from isp.training.datamodule import Samples
 from isp.training.module import Reconstructor
 from isp.training.optimizers import Muon, warmup_decay
+from isp.training.own_guesses import OnOwnGuesses
 
 MASK = np.arange(4 * 40).reshape(4, 40) % 10 > 0
 RIG = isp.Geometry([1.0, 1.6], 1.0, 10, isp.ring(4, 2.0), isp.ring(40, 2.5), mask=MASK)
@@ -64,7 +65,8 @@ def train(loss, model, input, device):
     torch.manual_seed(0)
     model = {"_target_": f"isp.models.{model}", "widths": [4, 4]}
     network = Network(RIG.replace(mask=None), {"_target_": f"isp.models.{input}"}, model)
-    module = Reconstructor(network, loss, partial(Muon, lr=1e-2), warmup_decay, 3000).to(device)
+    kind = OnOwnGuesses if isinstance(network.model, Corrector) else Reconstructor
+    module = kind(network, loss, partial(Muon, lr=1e-2), warmup_decay, 3000).to(device)
     optimizer = module.optimizers_for(10, 1)["optimizer"]
     objective = module.training_step(module.transfer_batch_to_device(samples, device, 0))["loss"]
     objective.backward()
@@ -81,6 +83,7 @@ CASES = {
     "train-contrast": partial(train, losses.ContrastLoss(), "Unrolled", "BackPropagation"),
     "train-current": partial(train, losses.CurrentLoss(), "ResidualUNet", "SourceImages"),
     "train-field": partial(train, losses.FieldLoss(), "UNet", "BackPropagation"),
+    "train-root": partial(train, losses.RootLoss(), "Corrector", "BackPropagation"),
     "train-measurement": partial(train, losses.MeasurementLoss(1), "UNet", "DominantCurrent"),
 }
 

@@ -4,7 +4,7 @@ import torch
 from scipy.special import hankel1, jv
 
 import isp
-from isp.losses import Batch, ContrastLoss, CurrentLoss, FieldLoss, MeasurementLoss
+from isp.losses import Batch, ContrastLoss, CurrentLoss, FieldLoss, MeasurementLoss, RootLoss
 from tests.forked import RIG
 
 LOSSES = {"contrast": ContrastLoss, "current": CurrentLoss, "field": FieldLoss}
@@ -29,6 +29,14 @@ def test_equal_the_reference(shared_data, kernel):
     for name, loss in LOSSES.items():
         total = float(loss()(chi_hat, batch).terms["total"])
         assert total == pytest.approx(reference[f"{kernel}_loss_{name}"], rel=1e-4)
+
+
+def test_under_the_root_loss_a_near_miss_pulls_as_hard_as_a_failure():
+    batch = Batch(isp.Physics(RIG), torch.zeros(2, 4, 8), torch.zeros(2, 16, 16) + 0j)
+    chi_hat = (torch.tensor([0.3, 3j])[:, None, None] * torch.ones(16, 16)).requires_grad_()
+    objective = RootLoss(floor=0.001)(chi_hat, batch).objective
+    near, far = torch.autograd.grad(objective, chi_hat)[0].abs().mean((1, 2))
+    assert objective.item() == pytest.approx(1.65, rel=1e-3) and 0.99 < near / far < 1
 
 
 def dense(geometry):

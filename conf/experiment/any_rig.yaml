@@ -1,5 +1,5 @@
 # @package _global_
-# One corrector for many rigs: the recipe of the shipped one. It needs a GPU.
+# One corrector for many rigs. It is sized for a GPU.
 defaults:
   - corrector
   - override /geometry: dense

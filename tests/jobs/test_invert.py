@@ -39,7 +39,7 @@ def test_the_outputs_put_the_target_where_it_is(fork, field):
     weight = (eps_r.real - 1) ** 2 / np.sum((eps_r.real - 1) ** 2)
     assert (weight.sum(0) @ x, weight.sum(1) @ y) == pytest.approx((0.025, -0.0125), abs=0.003)
     details = json.loads((fork.folder / "run/result.json").read_text())
-    assert details["method"] == "gauss_newton" and details["misfit"] < 0.05
+    assert details["method"] == "auto" and details["misfit"] < 0.05
     assert attributes.items() <= details.items() and details["misfit_history"] == list(history)
     assert imread(fork.folder / "run/result.png").std() > 0.1
 

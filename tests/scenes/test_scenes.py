@@ -6,7 +6,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isp
-from isp.scenes import SPLITS, Austria, Blobs, Digits, Disks, Letters, Mixture, Polygons, draw
+from isp.scenes import (
+    SPLITS,
+    Austria,
+    Blobs,
+    Boxes,
+    Digits,
+    Disks,
+    Letters,
+    Mixture,
+    Patches,
+    Polygons,
+    Shrunk,
+    Strokes,
+    draw,
+)
 from isp.scenes.digits import _bundled, _official
 
 PAPER = isp.Geometry.paper()
@@ -44,13 +58,17 @@ def test_bad_mnist_folders(tmp_path):
         draw(Digits(folder=str(tmp_path)), PAPER, "test", 0)
 
 
-@given(st.sampled_from([Digits, Polygons, Disks, Blobs, Letters]), st.integers(0, 10**6))
+@given(
+    st.sampled_from([Digits, Polygons, Disks, Blobs, Letters, Strokes, Boxes, Patches]),
+    st.integers(0, 10**6),
+)
 def test_scenes_are_seeded_and_within_their_ranges(kind, index):
     family = kind(eps_r=[2, 4], loss=[0.1, 0.5])
     chi = draw(family, PAPER, "train", index)
     assert np.array_equal(chi, draw(family, PAPER, "train", index))
     assert not np.array_equal(chi, draw(family, PAPER, "test", index))
     values = chi[chi != 0]
+    assert len(values) or kind in (Polygons, Disks)  # whose smallest can fall between cells
     assert ((values.real >= 1) & (values.real <= 3)).all()
     assert ((values.imag >= 0.1) & (values.imag <= 0.5)).all()
 
@@ -60,6 +78,14 @@ def test_a_polygon_is_regular_and_whole(index):
     chi = draw(Polygons(parts=[1, 1], radius=[0.25, 0.25]), PAPER.replace(pixels=256), "val", index)
     areas = [n / 2 * 0.25**2 * np.sin(2 * np.pi / n) for n in range(3, 8)]
     assert min(abs((chi != 0).mean() / area - 1) for area in areas) < 0.015
+
+
+@given(st.floats(0.1, 1))
+def test_a_shrunk_scene_keeps_its_values_and_loses_area(share):
+    whole, small = (draw(f, PAPER, "test", 0) for f in (Austria(), Shrunk(Austria(), [share] * 2)))
+    assert small.sum() == pytest.approx(share**2 * whole.sum(), rel=1e-4)
+    assert small.real.max() <= 1 + 1e-6
+    assert not small[abs(PAPER.axis) > share * PAPER.size / 2 + PAPER.cell_size].any()
 
 
 def test_austria():

@@ -75,10 +75,12 @@ def test_a_small_weak_rod_is_trusted():
     assert isp.reconstruct(RIG, disk(RIG, 0.01, 3)[0]).trusted
 
 
-def test_gains_are_named_as_the_cause():
-    gains = np.exp(0.5j * np.random.default_rng(0).standard_normal(16))
-    result = isp.reconstruct(RIG, disk(RIG, 0.03, 1.5)[0] * np.outer(gains, gains))
-    assert "calibrate the antennas" in result.doubts[0][0] and not result.left_out.any()
+def test_small_errors_of_gain_are_no_outliers_and_large_ones_are_named():
+    data, phases = disk(RIG, 0.03, 1.5)[0], np.random.default_rng(0).standard_normal(16)
+    pairs = np.add.outer(phases, phases)
+    small, large = (isp.reconstruct(RIG, data * np.exp(1j * size * pairs)) for size in (0.15, 0.5))
+    assert small.trusted and not small.left_out.any()
+    assert "calibrate the antennas" in large.doubts[0][0]
 
 
 def test_any_solvers_image_is_doubted_if_another_fits_better():
