@@ -61,7 +61,8 @@ FILLS = (3.2, 4.5, 2.2, 3.8, 2.7, 5.5, 1.3, 5.0, 7.0)  # contrasts, closer than 
 OUTLINE = 0.5  # the contrast that counts as an object's, above the ripples of a band-limited image
 BLUR = 2.3  # cells over which a band-limited edge rises, and so a filling too
 WALL = 0.55  # what hollowing leaves, as a share of the object's greatest depth
-SAME = 0.1  # images that differ by less than this share are one minimum
+BODY = 0.7  # share of an object's commonest contrast, from which a cell belongs to its shape
+SAME = 0.15  # images that differ by less than this share are one minimum
 
 LEAST_SIDE = 2.0  # wavelengths: a smaller domain gets as many modes, for its objects are smaller
 HIGHEST_ORDER = 40  # of a sine mode: a round's time grows as its sixth power
@@ -301,6 +302,13 @@ class CIE:
     def sharpened(self, scene: Problem, chi: Tensor) -> Minimum:
         """The minimum nearest to chi (N, N) in a wider band."""
         return _on_grid(scene, Contraction(self, scene, SHARPENING).minimum(chi))
+
+    def levelled(self, scene: Problem, chi: Tensor) -> Minimum:
+        """The minimum nearest to chi's shape in its commonest material, which cools hot spots."""
+        size = chi.abs()
+        level = torch.where(size >= size.max() / 4, size, torch.nan).nanmedian()
+        shape = (level * (size > BODY * level)).to(chi.dtype)
+        return _on_grid(scene, Contraction(self, scene, ROUNDS[-1]).minimum(shape))
 
     def minima(self, scene: Problem) -> Iterator[Minimum]:
         """One scene's distinct minima, passive and on its grid, each when asked for.

@@ -25,7 +25,7 @@ Starts = Callable[["Minima"], Iterable[Tensor]]  # maps for its `lowest`, each m
 
 TRIAL = Settings(inner=30, tolerance=0.02)
 TRIAL_STEPS, FEWEST_STEPS = 12, 2
-PATIENCE = 8  # steps at its last pace, within which a trial must be able to reach the best
+PATIENCE = 5  # steps at its last pace, within which a trial must be able to reach the best
 HOPS, STEPS_A_HOP = 4, 3
 STRONG_EFFORT = 2.5  # times the inner iterations, as resonances make the steps ill-conditioned
 SEARCH_CELLS, FEWEST_PIXELS = 16, 32  # cells a wavelength at the lowest frequency, and a side

@@ -13,7 +13,8 @@ from isp.solvers.search import CONFIRMED, Minima, Starts
 
 UNIFORM = 4  # of the best-fitting; the right one is seldom further down
 LARGE = 4.5  # wavelengths a side, from which each attempt takes seconds and few succeed
-SHARPENED, PROMISING = 3, 20.0  # how many at most, and how far above the best their cost may be
+LEVELLED, SHARPENED = 3, 2  # of the most promising, at most
+PROMISING = 15.0  # how far above the best their cost may be
 
 
 def empty(minima: Minima) -> Iterator[Tensor]:
@@ -31,19 +32,24 @@ def uniform(minima: Minima) -> Iterator[Tensor]:
 
 
 def contraction(minima: Minima) -> Iterator[Tensor]:
-    """For strong objects. The most promising are sharpened into further starts."""
+    """For strong objects. The most promising are levelled, and sharpened, into further starts."""
     scene, tried = minima.lowest, []
     geometry = scene.physics.geometry
     if geometry.pixels / geometry.cells_per_wavelength > LARGE:
         yield next(CIE().minima(scene)).chi
         return
     lossy, real = CIE(attempts=2 * len(FILLS) + 1).minima(scene), CIE(lossy=False).minima(scene)
+
+    def offer(chi: Tensor) -> Iterator[Tensor]:
+        yield chi
+        tried.append((minima.latest, chi))
+
     for start in until_fitted(minima, chain(islice(lossy, 1), real, lossy)):
-        yield start.chi
-        tried.append((minima.latest, start.chi))
-    for cost, chi in sorted(tried, key=lambda pair: pair[0])[:SHARPENED]:
-        if cost < minima.best.cost + PROMISING and not minima.fitted(CONFIRMED):
-            yield CIE().sharpened(scene, chi).chi
+        yield from offer(start.chi)
+    for remake, count in ((CIE().levelled, LEVELLED), (CIE().sharpened, SHARPENED)):
+        for cost, chi in sorted(tried, key=lambda pair: pair[0])[:count]:
+            if cost < minima.best.cost + PROMISING and not minima.fitted(CONFIRMED + 1):
+                yield from offer(remake(scene, chi).chi)
 
 
 def contrast_source(minima: Minima) -> Iterator[Tensor]:
