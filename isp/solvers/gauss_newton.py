@@ -31,7 +31,7 @@ class GaussNewton:
         smoothing: the prior's weight.
         lossy: whether Im chi may differ from 0.
         hopping: bring in frequencies from the lowest up; otherwise use all from the start.
-        tolerance: stop when a step would change chi by less than this share.
+        tolerance: stop when a step would change chi by less than this share, and gains little.
     """
 
     iterations: int = 30

@@ -24,6 +24,7 @@ from isp.solvers.weighting import inverse_deviations, whitened
 STEP_LENGTHS = (1.0, 0.4, 0.15)  # of the backtracking line search
 # The prior's weights. Twice either smooths a small inclusion away; half lets noise in.
 EDGES, CELLS = 1 / 90, 0.3
+STALLED = 3  # times the tolerance: a step that lowers the misfit by a larger share is not the last
 NEGLIGIBLE = 0.005  # share of the peak. Weaker cells are emptied, which keeps the solves sparse
 GROWTH = 2  # cells by which an object may grow in a step
 PULLED = 2.0  # standard deviations of the misfit's slope, from which an empty cell may fill
@@ -140,9 +141,11 @@ class LevenbergMarquardt:
                 continue
             if cost(state) < before:
                 change = (target - self.chi).norm()
-                self.converged = bool(change <= settings.tolerance * state.x.norm())
                 self.damping *= 0.3 if length == 1 else 4
+                previous = self.misfit
                 self._move_to(state)
+                stalled = self.misfit > (1 - STALLED * settings.tolerance) * previous
+                self.converged = stalled and bool(change <= settings.tolerance * state.x.norm())
                 return
         self.converged = self.damping > 1  # not even a short step down the gradient helps
         self.damping = max(30 * self.damping, 0.3)

@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from isp.physics.arrays import rms
 from isp.physics.equation import ConvergenceError
 from isp.physics.noise import beyond_noise
 from isp.solvers import measures, outliers
@@ -27,6 +26,7 @@ TRIAL = Settings(inner=30, tolerance=0.02)
 TRIAL_STEPS, FEWEST_STEPS = 12, 2
 PATIENCE = 5  # steps at its last pace, within which a trial must be able to reach the best
 HOPS, STEPS_A_HOP = 4, 3
+READY_TO_HOP = 0.1  # the misfit beyond the noise
 STRONG_EFFORT = 2.5  # times the inner iterations, as resonances make the steps ill-conditioned
 SEARCH_CELLS, FEWEST_PIXELS = 16, 32  # cells a wavelength at the lowest frequency, and a side
 
@@ -149,9 +149,12 @@ class Minima:
 
 
 def cost(scene: Problem, chi: Tensor, misfit: Tensor) -> float:
-    """Roughly, the negative log of the posterior probability of a map with misfits (F,)."""
+    """Roughly, the negative log of the posterior probability of a map with misfits (F,).
+
+    Each frequency has errors of its own size, so the logarithms of the misfits add.
+    """
     geometry = scene.physics.geometry
-    likelihood = min(int(geometry.mask.sum()), INDEPENDENT) * math.log(float(rms(misfit)) + 1e-3)
+    likelihood = min(int(geometry.mask.sum()), INDEPENDENT) * float((misfit + 1e-3).log().mean())
     return likelihood + OUTLINE_COST * math.log(measures.outline(chi, geometry) + 1e-9)
 
 
@@ -179,7 +182,12 @@ def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) ->
     counts = {-(-frequencies * part // HOPS) for part in range(1, HOPS + 1)}
     for count in sorted(n for n in counts if n > known or n == frequencies):
         descent = LevenbergMarquardt(settings, scene.lowest(count), fit.chi, fit.history)
-        fit = descent.run(steps if count == frequencies else STEPS_A_HOP).fit
+        descent.run(steps if count == frequencies else STEPS_A_HOP)
+        # Higher frequencies would lead an image astray that does not yet fit these.
+        for _ in range(steps if count < frequencies else 0):
+            if descent.unexplained > READY_TO_HOP:
+                descent.run(1)
+        fit = descent.fit
     return fit
 
 
@@ -204,13 +212,16 @@ class Search:
         trial = replace(self.settings, inner=min(self.settings.inner, TRIAL.inner))
         trial = replace(trial, tolerance=max(trial.tolerance, TRIAL.tolerance))
         minima = Minima(scene, trial, min(self.steps, TRIAL_STEPS)).explore(self.families, wary)
-        fit = minima.best.fit._replace(chi=measures.resized(minima.best.fit.chi, pixels))
+        fit = minima.best.fit
         if wary and minima.spoilt:
-            return LevenbergMarquardt(trial, scene, fit.chi).fit._replace(history=[])
+            return LevenbergMarquardt(trial, scene, measures.resized(fit.chi, pixels)).fit
         top = max(minima.geometry.frequencies)
         known = sum(frequency <= top for frequency in scene.physics.geometry.frequencies)
+        if minima.scene.unexplained(fit.misfit) > MOST_MODEL_ERROR:  # then hop again, with care
+            fit, known = minima.best.first, 0
+        fit = fit._replace(chi=measures.resized(fit.chi, pixels))
         settings, steps = self.settings, self.steps
-        if minima.scene.unexplained(fit.misfit) > BEYOND_HELP:
+        if minima.lowest.unexplained(minima.best.first.misfit) > BEYOND_HELP:
             settings, steps = trial, min(steps, STEPS_A_HOP)
         elif not is_weak(fit.chi, scene):
             settings = replace(settings, inner=round(STRONG_EFFORT * settings.inner))
