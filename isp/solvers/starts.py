@@ -1,5 +1,6 @@
 """The starts that need no training, each a family for `isp.solvers.search`."""
 
+import math
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -13,7 +14,7 @@ from isp.solvers.search import CONFIRMED, Minima, Starts
 
 UNIFORM = 4  # of the best-fitting; the right one is seldom further down
 LARGE = 4.5  # wavelengths a side, from which each attempt takes seconds and few succeed
-LEVELLED, SHARPENED = 3, 2  # of the most promising, at most
+LEVELLED = 3  # of the most promising, at most
 PROMISING = 15.0  # how far above the best their cost may be
 
 
@@ -32,7 +33,7 @@ def uniform(minima: Minima) -> Iterator[Tensor]:
 
 
 def contraction(minima: Minima) -> Iterator[Tensor]:
-    """For strong objects. The most promising are levelled, and sharpened, into further starts."""
+    """For strong objects. The most promising are levelled, and the best sharpened, into further starts."""
     scene, tried = minima.lowest, []
     geometry = scene.physics.geometry
     if geometry.pixels / geometry.cells_per_wavelength > LARGE:
@@ -46,10 +47,17 @@ def contraction(minima: Minima) -> Iterator[Tensor]:
 
     for start in until_fitted(minima, chain(islice(lossy, 1), real, lossy)):
         yield from offer(start.chi)
-    for remake, count in ((CIE().levelled, LEVELLED), (CIE().sharpened, SHARPENED)):
-        for cost, chi in sorted(tried, key=lambda pair: pair[0])[:count]:
-            if cost < minima.best.cost + PROMISING and not minima.fitted(CONFIRMED + 1):
-                yield from offer(remake(scene, chi).chi)
+
+    def promising(count: int) -> list[Tensor]:
+        best = sorted(tried, key=lambda pair: pair[0])[:count]
+        return [chi for cost, chi in best if cost < minima.best.cost + PROMISING]
+
+    for chi in promising(LEVELLED):
+        if not minima.fitted(CONFIRMED):
+            yield from offer(CIE().levelled(scene, chi).chi)
+    for chi in promising(1):
+        if not minima.fitted(confirmations=math.inf):
+            yield CIE().sharpened(scene, chi).chi
 
 
 def contrast_source(minima: Minima) -> Iterator[Tensor]:
