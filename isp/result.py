@@ -58,7 +58,7 @@ class Result:
     ) -> None:
         self.geometry, self.solver, self.method = geometry, solver, method
         self._physics, self._snr, self._parts, self._shaped = physics, snr, parts, shaped
-        self._chi = torch.cat([solution.chi for _, solution in parts])
+        self._chi = torch.cat([solution.chi for _, solution in parts]).to(torch.complex64)
         self.chi = shaped(self._chi)
         self.converged = self._flags(self._each("converged", True))
         self.history = self._each("history", [])
@@ -105,7 +105,10 @@ class Result:
     @_solving
     def doubts(self) -> list[list[str]]:
         """For each scene, in flat order, the reasons not to trust it."""
-        return list(map(trust.doubts, self._scenes, self._chi, self._each("findings", None)))
+        pairs = self.geometry.mask.sum()
+        shares = [1 - scene.physics.geometry.mask.sum() / pairs for scene in self._scenes]
+        findings = self._each("findings", None)
+        return list(map(trust.doubts, self._scenes, self._chi, findings, shares))
 
     @property
     def outliers(self) -> list[str]:

@@ -5,6 +5,7 @@ import sys
 import time
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import torch
 from omegaconf import DictConfig
@@ -31,7 +32,7 @@ def run(config: DictConfig, device: torch.device) -> None:
     output = Output(config, inputs, ("result.h5", "result.png", "result.json"))
     with output.claim():
         if output.already_done():
-            _warn(read_json(output.path / "result.json")["doubts"])
+            _warn(read_json(output.path / "result.json"))
             return
         started = time.perf_counter()
         data = torch.tensor(measurement.e_sca_mea, device=device)
@@ -56,11 +57,12 @@ def run(config: DictConfig, device: torch.device) -> None:
             "seconds": seconds,
         }
         write_json(output.path / "result.json", details)
-    left_out = [f"Left out as outliers: {words}" for words in result.outliers if words]
-    print(title, *left_out, f"Results: {output.path}", sep="\n")
-    _warn(doubts)
+    print(f"{title}\nResults: {output.path}")
+    _warn(details)
 
 
-def _warn(doubts: list[str]) -> None:
-    for doubt in doubts:
+def _warn(details: dict[str, Any]) -> None:
+    if outliers := details.get("left_out"):
+        print(f"Left out as outliers: {outliers}.", file=sys.stderr)
+    for doubt in details["doubts"]:
         print(f"NOT TO BE TRUSTED: {doubt}.", file=sys.stderr)

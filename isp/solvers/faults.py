@@ -1,37 +1,102 @@
 """Tests for faults of a set-up. Each asks how well the data would fit, were that fault allowed."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
 from torch import Tensor
 
 from isp.physics.arrays import abs2, divide
 from isp.physics.detector import Detector
+from isp.physics.equation import ConvergenceError
 from isp.physics.geometry import Geometry
 from isp.physics.physics import Physics
 from isp.solvers.base import SOLVE_TOLERANCE, Problem
 from isp.solvers.levenberg_marquardt import LevenbergMarquardt
-from isp.solvers.search import TRIAL, Minima, Starts
+from isp.solvers.measures import resized
+from isp.solvers.search import (
+    MAX_CONFIRMED,
+    MOST_MODEL_ERROR,
+    TRIAL,
+    Minima,
+    Starts,
+    search_problem,
+)
+from isp.solvers.starts import given, uniform
 
+POOR_FIT = 0.05  # the misfit beyond the noise from which faults are tested for
+COLLAPSE = 0.5  # a fault is named if allowing it leaves less than this share of the misfit
+CALIBRATED = 0.15  # a factor this near to 1 is within the error of a usual calibration
+WIDER = 2.0  # times the domain's side, as far as the antennas leave room
 STEPS = 6  # of Gauss-Newton: enough to show whether the misfit collapses
 GAIN_SWEEPS = 5  # of alternating least squares, which starts near its answer
 
 
-def conjugated(scene: Problem) -> Tensor:
-    """The misfit (F,) under the other time convention, exp(+iwt)."""
-    reversed_time = replace(scene, data=scene.data.conj_physical())
+def diagnosis(scene: Problem, chi: Tensor) -> str | None:
+    """A fault without which the misfit collapses, and its remedy. It is tried as a search is."""
+    band = search_problem(scene)
+    lowest, first = band.lowest(1), int(np.argmin(band.physics.geometry.frequencies))
+    with suppress(ConvergenceError):
+        # Any solver's image is first brought to its minimum, so that only the fault is tested.
+        own = LevenbergMarquardt(TRIAL, band, resized(chi, band.physics.geometry.pixels))
+        own.run(STEPS // 2)
+        before, alone = own.unexplained, lowest.unexplained(own.misfits[first, None])
+        if alone > POOR_FIT and _cured(alone, _conjugated(lowest)):
+            return (
+                "The complex conjugate of the data fits far better: check the time convention. "
+                "If it is right, suspect the background, or a small resonant object"
+            )
+        if before > POOR_FIT:
+            # A far worse fit may be a wrong minimum too, from which no factor leads.
+            left, factor = _rescaled(
+                band, [given(own.chi), *[uniform] * (before > MOST_MODEL_ERROR)]
+            )
+            if _cured(before, left) and abs(factor - 1) > CALIBRATED:
+                return (
+                    f"The data fit far better as {abs(factor):.2g} times an object's field, turned "
+                    f"by {round(np.angle(factor, deg=True))} degrees: check the calibration, the "
+                    "sources' amplitude and distance, and the background"
+                )
+        if alone > MAX_CONFIRMED and _cured(alone, _widened(lowest)):
+            return "An object is outside the domain, as a wider one fits better: give a larger size"
+    return None
+
+
+def _cured(before: float, after: float) -> bool:
+    return after < min(COLLAPSE * before, MOST_MODEL_ERROR)
+
+
+def _from_empty(scene: Problem) -> float:
     empty = scene.data.new_zeros((scene.physics.geometry.pixels,) * 2)
-    return LevenbergMarquardt(TRIAL, reversed_time, empty).run(STEPS).misfits
+    return LevenbergMarquardt(TRIAL, scene, empty).run(STEPS).unexplained
 
 
-def rescaled(scene: Problem, families: Sequence[Starts]) -> tuple[Tensor, complex]:
-    """The best misfit (F,) with a free complex factor on each frequency; and the lowest's."""
+def _conjugated(scene: Problem) -> float:
+    """What is left unexplained under the other time convention, exp(+iwt)."""
+    return _from_empty(replace(scene, data=scene.data.conj_physical()))
+
+
+def _widened(scene: Problem) -> float:
+    """What is left unexplained on a wider domain."""
+    geometry = scene.physics.geometry
+    antennas = [xy for xy in (geometry.sources, geometry.receivers) if xy is not None]
+    room = 1.9 * abs(np.concatenate(antennas)).max(1).min() / geometry.size
+    if (factor := min(WIDER, room)) <= 1:
+        return math.inf
+    return _from_empty(scene.on(round(geometry.pixels * factor**0.5), geometry.size * factor))
+
+
+def _rescaled(scene: Problem, families: Sequence[Starts]) -> tuple[float, complex]:
+    """What is left with a free complex factor on each frequency; and the lowest's factor."""
     pairs = scene.physics.ops.zip(scene.data)
     detector = FreeFactor({ops.geometry.wavelength: data for ops, data in pairs})
     minima = Minima(replace(scene, physics=Physics(scene.physics, detector=detector)))
     best = minima.explore(families).best.fit
     (lowest,) = minima.lowest.physics.solve(best.chi, SOLVE_TOLERANCE).each
-    return best.misfit, complex(detector.factor(lowest.e_sca_mea, lowest.ops.geometry))
+    factor = detector.factor(lowest.e_sca_mea, lowest.ops.geometry)
+    return scene.unexplained(best.misfit), complex(factor)
 
 
 def with_gains(scene: Problem, predicted: Tensor) -> Tensor:

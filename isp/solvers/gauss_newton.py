@@ -30,7 +30,8 @@ class GaussNewton:
         inner: FISTA iterations a step.
         smoothing: the prior's weight.
         lossy: whether Im chi may differ from 0.
-        hopping: bring in frequencies from the lowest up; otherwise use all from the start.
+        hopping: bring in frequencies from the lowest up; otherwise use all at once, from the
+            empty domain alone.
         tolerance: stop when a step would change chi by less than this share, and gains little.
     """
 

@@ -1,6 +1,7 @@
 """Spikes and faulty antennas: measurements that no image should be bent to fit.
 
-Scales are medians, which the outliers themselves cannot move.
+Scales are medians, which the outliers themselves cannot move. An outlier must also stand out from
+its neighbours, since in a lossy medium good measurements differ a thousandfold across the array.
 """
 
 from collections.abc import Callable
@@ -8,15 +9,17 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from isp.physics.arrays import abs2, divide
+from isp.physics.arrays import abs2
 from isp.solvers.base import SOLVE_TOLERANCE, Problem
 from isp.solvers.levenberg_marquardt import Fit
 
 HASTY, THOROUGH = 2, 2  # most solves of each kind
-GROSS = 15  # times the data's upper decile: more than the forward peak of a large object
-SILENT, LOUD = 0.15, 6  # times the median antenna's signal
+GROSS = 15  # times the upper decile, and the neighbours: more than a large object's forward peak
+SILENT, LOUD = 0.15, 6  # times the neighbouring antennas' signal
 SPIKE = 7  # times the median residual; Gaussian noise passes that once in 10^14
 UNLIKE = 0.9  # of its predicted value: more than an error of gain makes of a strong measurement
+ALONE = 2.5  # times the residual of its neighbours
+FITTED = 0.5  # the misfit that a neighbouring antenna must be under, for the fit to be a witness
 FAULTY = 3.5  # times the median antenna's residual
 WORTH = 0.25  # of its predicted signal, and of all that is left, for an outlier to matter
 FEWEST = 6  # antennas, or measurements, below which a median shows nothing
@@ -32,7 +35,7 @@ def screened(scene: Problem, solve: Callable[[Problem, bool], Fit]) -> Fit:
     green = scene.physics.ops
     found = green.join([suspects(data, ops.mask) for ops, data in green.zip(scene.data)])
     for attempt in range(HASTY + THOROUGH):
-        left_out = found
+        left_out = found & (green.mask & ~found).any((-2, -1), keepdim=True)  # but never all
         fit = solve(scene.without(left_out), attempt < HASTY)._replace(left_out=left_out)
         predicted = fit.data
         if left_out.any():
@@ -54,36 +57,52 @@ def in_scene(scene: Problem, predicted: Tensor) -> Tensor:
 
 def suspects(data: Tensor, measured: Tensor) -> Tensor:
     """What stands out of one frequency's (S, R) before any fit, and would spoil the first."""
-    gross = data.abs() > GROSS * data[measured].abs().quantile(0.9)
-    found = gross & (measured.sum() >= FEWEST)
+    size = data.abs() * measured
+    if size.count_nonzero() < FEWEST:
+        return torch.zeros_like(measured)
+    gross = (size > GROSS * size[size > 0].quantile(0.9)) & (size > GROSS * _beside(size))
+    found = gross
     for axis in (0, 1):
-        size, typical = _by_antenna(data, measured & ~gross, axis)
-        found = found | (size < SILENT * typical) | (size > LOUD * typical)
-    return found & measured if data.any() and (measured & ~found).any() else found & False
+        own = _by_antenna(size * ~gross, measured & ~gross, axis)
+        least, most = _neighbours(own, axis)
+        odd = (own == 0) | (own < SILENT * least) | ((own > LOUD * most) & (most > 0))
+        found = found | (odd & (own.isfinite().sum() >= FEWEST))
+    return found & measured
 
 
 def outliers(data: Tensor, predicted: Tensor, measured: Tensor) -> Tensor:
     """What a fit leaves of one frequency's (S, R), though it explains the rest."""
-    residual = (data - predicted) * measured
-    size = residual.abs()
-    spikes = (size > SPIKE * size[measured].median()) & (size > UNLIKE * predicted.abs())
-    antennas = torch.zeros_like(measured)
+    size = (data - predicted).abs() * measured
+    found = (size > SPIKE * size[measured].median()) & (size > UNLIKE * predicted.abs())
+    found &= size > ALONE * _beside(size)
     for axis in (0, 1):
-        # By the median of its own pairs, so that a few spikes do not condemn an antenna.
-        own = torch.where(measured, size, torch.nan).nanmedian(axis, keepdim=True).values
-        signal = _by_antenna(predicted, measured, axis)[0]
-        enough = own.isfinite().sum() >= FEWEST
-        antennas |= (own > FAULTY * own.nanmedian()) & (own > WORTH * signal) & enough
-    found = (spikes | antennas) & measured & (measured.sum() >= FEWEST)
-    return found & (abs2(residual)[found].sum() > WORTH * abs2(residual).sum())
+        own, signal, reported = (_by_antenna(v, measured, axis) for v in (size, predicted, data))
+        faulty = (own > FAULTY * own.nanmedian()) & (own > ALONE * _neighbours(own, axis)[0])
+        faulty &= _neighbours(own / reported, axis)[0] < FITTED
+        found |= (
+            (faulty | (reported == 0)) & (own > WORTH * signal) & (own.isfinite().sum() >= FEWEST)
+        )
+    found &= measured & (measured.sum() >= FEWEST)
+    return found & (size[found].square().sum() > WORTH * size.square().sum())
 
 
-def _by_antenna(values: Tensor, measured: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    """Each antenna's RMS over the pairs along `axis`, and their median; NaN if they are too few."""
-    counts = measured.sum(axis, keepdim=True)
-    size = divide(abs2(values * measured).sum(axis, keepdim=True), counts).sqrt()
-    typical = torch.where(counts > 0, size, torch.nan).nanmedian()
-    return size, torch.where((counts > 0).sum() >= FEWEST, typical, torch.nan)
+def _by_antenna(values: Tensor, measured: Tensor, axis: int) -> Tensor:
+    """Each antenna's median size along `axis`, zeros aside; 0 if all are, NaN if it has none."""
+    size = torch.where(measured & (values != 0), values.abs(), torch.nan)
+    median = size.nanmedian(axis, keepdim=True).values
+    return torch.where(measured.any(axis, keepdim=True), median.nan_to_num(), torch.nan)
+
+
+def _neighbours(own: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The lesser and the greater of the values of the antennas before and after each."""
+    before, after = own.roll(1, 1 - axis), own.roll(-1, 1 - axis)
+    return before.fmin(after), before.fmax(after)
+
+
+def _beside(size: Tensor) -> Tensor:
+    """The second largest of each entry's four neighbours, as one may be a spike too."""
+    shifted = [size.roll(step, axis) for step in (1, -1) for axis in (0, 1)]
+    return torch.stack(shifted).sort(0).values[-2]
 
 
 def describe(left_out: Tensor, measured: Tensor) -> str:

@@ -79,6 +79,10 @@ class Minima:
 
     @property
     def best(self) -> Candidate:
+        if not self.found:
+            raise ConvergenceError(
+                "no start could be simulated: check the units and the calibration"
+            )
         return min(self.found, key=lambda candidate: candidate.cost)
 
     def explore(self, families: Sequence[Starts], wary: bool = False) -> "Minima":
@@ -155,7 +159,7 @@ def cost(scene: Problem, chi: Tensor, misfit: Tensor) -> float:
     """
     geometry = scene.physics.geometry
     likelihood = min(int(geometry.mask.sum()), INDEPENDENT) * float((misfit + 1e-3).log().mean())
-    return likelihood + OUTLINE_COST * math.log(measures.outline(chi, geometry) + 1e-9)
+    return likelihood + OUTLINE_COST * math.log(measures.outline(chi, geometry) + 1)
 
 
 def second_opinion(scene: Problem, chi: Tensor, families: Sequence[Starts]) -> Findings:

@@ -33,7 +33,7 @@ def uniform(minima: Minima) -> Iterator[Tensor]:
 
 
 def contraction(minima: Minima) -> Iterator[Tensor]:
-    """For strong objects. The most promising are levelled, and the best sharpened, into further starts."""
+    """For strong objects. The most promising are then levelled, and the best is sharpened."""
     scene, tried = minima.lowest, []
     geometry = scene.physics.geometry
     if geometry.pixels / geometry.cells_per_wavelength > LARGE:

@@ -1,38 +1,35 @@
 """Every rule on whether to believe data or a reconstruction. None sees the truth."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import partial
 from statistics import median_low
 
 import numpy as np
 import torch
+from scipy.ndimage import label
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
-from isp.physics.equation import ConvergenceError
 from isp.physics.geometry import Geometry
 from isp.physics.noise import beyond_noise
-from isp.solvers import faults, measures
+from isp.solvers import measures
 from isp.solvers.base import Findings, Problem
-from isp.solvers.levenberg_marquardt import LevenbergMarquardt
-from isp.solvers.search import MAX_CONFIRMED, TRIAL, is_weak, search_problem, second_opinion
-from isp.solvers.starts import TRAINING_FREE, given, uniform
+from isp.solvers.faults import COLLAPSE, POOR_FIT, diagnosis, with_gains
+from isp.solvers.search import MAX_CONFIRMED, is_weak, second_opinion
+from isp.solvers.starts import TRAINING_FREE
 from isp.solvers.uncertainty import Linearised
 
 # Misfits beyond the noise. Calibration alone leaves up to about 0.25 of real data.
-POOR_FIT = 0.05  # from here, faults of the set-up are tested for
 MAX_UNEXPLAINED = 0.3
 MAX_AT_ONE_FREQUENCY = 0.8
-COLLAPSE = 0.5  # a fault is named if allowing it leaves less than this share of the misfit
-CALIBRATED = 0.15  # a factor this near to 1 is within the error of a usual calibration
 MAX_NOISE = 0.6  # an estimate above this, 2.5 dB, more often shows a wrong set-up
 # On generated arcs, every wrong image passed the first share, or the second with ripples.
 UNSEEN, RIPPLED = {False: 0.8, True: 0.7}, 7.0
-FEW_PATTERNS = 3  # a monopole and two dipoles: two numbers, for a radius and a permittivity
-FAINTEST, SIGNIFICANT = 0.02, 8  # a pattern counts from this share, and so many deviations
-RESONANT = 1.5  # radians of delay, from which so small an object scatters about all that it can
+FEW_ANTENNAS, WIDE_BAND = 5, 1.25  # and the ratio of frequencies that makes up for so few
+ROD_SIZE = {True: 0.85, False: 1.3}  # k a, under which a good fit or a poor one hides a quadrupole
+RESONANT = 1.4  # radians of delay, from which so small an object scatters about all that it can
 PILED = 1.3  # times the object's typical contrast
+MAX_LEFT_OUT = 1 / 3
 MIN_CONTRAST = 1e-3
 MIN_CELLS = 2.5  # a wavelength, inside the object
 MIN_DATA = 1e-15  # of the amplitude; the squares of weaker data leave single precision
@@ -47,6 +44,11 @@ def require_plausible(problem: Problem) -> None:
             f"the measurements are only {weakest:.1g} of the amplitude, too weak for "
             "single precision: check the amplitude, and the background's loss"
         )
+    if (missing := (sizes == 0) & (sizes > 0).any(-1, keepdim=True)).any():
+        frequency = physics.geometry.frequencies[int(missing.nonzero()[0, -1])]
+        raise ValueError(
+            f"the measurements at {frequency / 1e9:.3g} GHz are all zero: leave that frequency out"
+        )
     for ops, data in physics.ops.zip(problem.data):
         # A passive object returns at most the incident wave in each of its 2 k a + 1 harmonics.
         geometry, k = ops.geometry, abs(ops.geometry.wavenumber)
@@ -60,39 +62,47 @@ def require_plausible(problem: Problem) -> None:
             )
 
 
-def doubts(scene: Problem, chi: Tensor, findings: Findings | None) -> list[str]:
+def doubts(scene: Problem, chi: Tensor, findings: Findings | None, left_out: float) -> list[str]:
     """The reasons not to trust one scene's map (N, N), each with its likeliest cause and remedy.
 
     Args:
+        scene: without its outliers, which were the share `left_out` of the measurements.
         findings: of the solver's own search. Without any, a search is made here if need be.
     """
+    reasons = []
+    if left_out > (MAX_LEFT_OUT if scene.data.any() else 0):
+        reasons.append(
+            f"{left_out:.0%} of the measurements are outliers: check the antennas, and give the "
+            "geometry a mask if some pairs were not measured"
+        )
     if not scene.data.any():
-        return []
-    linearised = Linearised(scene, chi)
-    if not linearised.misfit.isfinite().all():
+        return reasons
+    fit = Linearised(scene, chi)
+    if not fit.misfit.isfinite().all():
         return ["the image's contrast is too high to simulate on this grid: check the calibration"]
-    reasons = [*_about_the_fit(scene, linearised), *_about_the_map(scene, chi, linearised.misfit)]
+    reasons += _about_the_fit(scene, fit, searched=findings is not None)
     if scene.snr is None and median_low(scene.noise.nan_to_num().tolist()) > MAX_NOISE:
         reasons.append(
             "much of the data cannot come from any object in the domain: check the antennas' order "
             "and calibration, and that the domain holds every object. If it is noise, give snr"
         )
-    reasons += _about_the_coverage(scene, linearised)
-    return reasons or list(_about_other_minima(scene, linearised, findings))
+    reasons += [*_about_the_map(scene, chi, fit.misfit), *_about_the_coverage(scene, fit)]
+    return reasons or list(_about_other_minima(scene, fit, findings))
 
 
-def _about_the_fit(scene: Problem, fit: Linearised) -> Iterator[str]:
+def _about_the_fit(scene: Problem, fit: Linearised, searched: bool) -> Iterator[str]:
     excess = beyond_noise(fit.misfit, 1.1 * scene.noise).tolist()
     # By the median frequency, as calibration often fails at the ends of a band.
     middle = excess.index(median_low(excess))
     left = _in_figures(fit.misfit[middle], scene.noise[middle])
-    fault = _fault(scene, fit) if max(excess) > POOR_FIT else None
+    fault = diagnosis(scene, fit.chi) if excess[middle] > POOR_FIT else None
+    cause = partial(_other_cause, scene, fit, searched)
     if excess[middle] > MAX_UNEXPLAINED:
-        yield f"the image does not explain the data: {left}. {fault or _other_cause(scene, fit)}"
+        yield f"the image does not explain the data: {left}. {fault or cause()}"
     elif fault:
         yield f"the set-up is at fault: {left}. {fault}"
     elif excess[middle] > 2 * POOR_FIT and _scattered(fit.chi):
-        yield f"the image rests on scattered cells: {left}. {_other_cause(scene, fit)}"
+        yield f"the image rests on scattered cells: {left}. {cause()}"
     elif max(excess) > MAX_AT_ONE_FREQUENCY:
         frequency = scene.physics.geometry.frequencies[excess.index(max(excess))]
         yield (
@@ -101,49 +111,21 @@ def _about_the_fit(scene: Problem, fit: Linearised) -> Iterator[str]:
         )
 
 
-def _fault(scene: Problem, fit: Linearised) -> str | None:
-    """A fault of the set-up without which the misfit collapses, tried on the search's problem."""
-    band = search_problem(scene)
-    chi = measures.resized(fit.chi, band.physics.geometry.pixels)
-    with suppress(ConvergenceError):
-        # Any solver's image is first brought to its minimum, so that only the fault is tested.
-        own = LevenbergMarquardt(TRIAL, band, chi).run(faults.STEPS // 2)
-        lowest, first = band.lowest(1), int(np.argmin(band.physics.geometry.frequencies))
-        if _collapses(lowest, own.misfits[first, None], partial(faults.conjugated, lowest)):
-            return (
-                "The complex conjugate of the data fits far better: check the time convention. "
-                "If it is right, suspect a small resonant object"
-            )
-        if (before := band.unexplained(own.misfits)) > POOR_FIT:
-            # A far worse fit may be a wrong minimum too, from which no factor leads.
-            families = [given(own.chi), *[uniform] * (before > MAX_UNEXPLAINED)]
-            misfit, factor = faults.rescaled(band, families)
-            if band.unexplained(misfit) < COLLAPSE * before and abs(factor - 1) > CALIBRATED:
-                return (
-                    f"The data fit far better as {abs(factor):.2g} times an object's field, "
-                    f"turned by {round(np.angle(factor, deg=True))} degrees: check the "
-                    "calibration and the sources' amplitude"
-                )
-    return None
-
-
-def _collapses(scene: Problem, misfit: Tensor, other: Callable[[], Tensor]) -> bool:
-    before = scene.unexplained(misfit)
-    return before > POOR_FIT and scene.unexplained(other()) < COLLAPSE * before
-
-
-def _other_cause(scene: Problem, fit: Linearised) -> str:
+def _other_cause(scene: Problem, fit: Linearised, searched: bool) -> str:
     """Of a poor fit that no test accounts for."""
-    if _collapses(scene, fit.misfit, partial(faults.with_gains, scene, fit.state.data)):
+    if not searched:
+        return 'The likeliest cause is a contrast too high for this solver: use method="auto"'
+    if scene.unexplained(with_gains(scene, fit.state.data)) < COLLAPSE * scene.unexplained(
+        fit.misfit
+    ):
         return "A gain on each antenna explains most of that: calibrate the antennas"
     if _on_the_edge(fit.chi):
         return "The likeliest cause is an object outside the domain: give a larger size"
     if _conducts(fit.chi, scene.physics.geometry):
         return "The likeliest cause is metal, which has no permittivity to find"
     return (
-        'The likeliest cause is a contrast too high for the solver: use method="auto", and add a '
-        "lower frequency. Otherwise check the antennas' positions, the background and the "
-        "calibration"
+        "The likeliest cause is a contrast too high: add a lower frequency. Otherwise check the "
+        "antennas' positions, the background and the calibration"
     )
 
 
@@ -178,21 +160,40 @@ def _about_the_coverage(scene: Problem, fit: Linearised) -> Iterator[str]:
                 "the waves hardly enter the object, as with metal: its outline may be right, but "
                 "not its inside. If it is no conductor, add lower frequencies"
             )
-    elif _patterns(scene, fit) <= FEW_PATTERNS and measures.delay(fit.chi, geometry) > RESONANT:
+    elif (fewest := _fewest_antennas(geometry)) < FEW_ANTENNAS and not _wide_band(geometry):
         yield (
-            "the object is too small for the data to fix its permittivity, which may be far "
-            "higher: a resonant rod scatters alike. Add frequencies"
+            f"the antennas' coverage does not determine the image: a shape takes more than "
+            f"{fewest} sending or receiving. Add antennas, or frequencies"
+        )
+    explained = scene.unexplained(fit.misfit) < POOR_FIT
+    if not (explained and _wide_band(geometry)) and _has_resonant_rod(fit.chi, geometry, explained):
+        yield (
+            "an object is too small for the data to fix its permittivity, which may be far "
+            "higher: a resonant rod scatters alike. Add frequencies well apart"
         )
 
 
-def _patterns(scene: Problem, fit: Linearised) -> int:
-    """How many independent patterns of the image's field the data can confirm."""
-    count, unexplained = 0, beyond_noise(fit.misfit, scene.noise).tolist()
-    for one, misfit, left in zip(fit.state.each, fit.misfit.tolist(), unexplained, strict=True):
-        every_pair = one.j.flatten(1) @ one.ops.receiver_rows.flatten(1).T
-        faintest = max(FAINTEST, left, SIGNIFICANT * misfit / every_pair.numel() ** 0.5)
-        count += int((torch.linalg.svdvals(every_pair) > faintest * every_pair.norm()).sum())
-    return count
+def _fewest_antennas(geometry: Geometry) -> int:
+    return min(len(set(indices)) for indices in np.nonzero(geometry.mask)[-2:])
+
+
+def _wide_band(geometry: Geometry) -> bool:
+    return max(geometry.frequencies) > WIDE_BAND * min(geometry.frequencies)
+
+
+def _has_resonant_rod(chi: Tensor, geometry: Geometry, explained: bool) -> bool:
+    """Whether a main part is so small that it scatters only as a monopole and two dipoles.
+
+    Those are two numbers, which many pairs of a radius and a permittivity give.
+    """
+    parts, count = label(_strong(chi).numpy(force=True))
+    for number in range(1, count + 1):
+        part = chi * torch.from_numpy(parts == number).to(chi.device)
+        radius = geometry.cell_size * (int(part.count_nonzero()) / np.pi) ** 0.5
+        small = abs(geometry.wavenumber) * radius < ROD_SIZE[explained]
+        if small and part.norm() > chi.norm() / 2 and measures.delay(part, geometry) > RESONANT:
+            return True
+    return False
 
 
 def _about_other_minima(scene: Problem, fit: Linearised, own: Findings | None) -> Iterator[str]:
@@ -209,7 +210,7 @@ def _about_other_minima(scene: Problem, fit: Linearised, own: Findings | None) -
         )
     elif not weak:
         # The grid's error grows with frequency, and gains are the rig's, so neither counts.
-        misfit = faults.with_gains(scene, fit.state.data)
+        misfit = with_gains(scene, fit.state.data)
         best = int(beyond_noise(misfit, scene.noise).argmin())
         alone, left = scene.at([best]), misfit[best, None]
         confirmed = findings.confirmations > 0 and alone.unexplained(left) < MAX_CONFIRMED

@@ -60,15 +60,61 @@ def test_a_lossy_disk_is_not_taken_for_metal():
         (RIG.replace(sources=ARC, receivers=ARC), (0.03, 2), 1, "coverage"),
         (RIG, (0.03, 2, (0.09, 0)), 1, "edge of the domain"),
         (RIG, (0.03, 2, (0.078, 0.02)), 1, "edge of the domain"),
+        (RIG, (0.015, 2, (0.13, 0)), 1, "outside the domain"),
+        (BAND, (0.03, 2), np.array([-1, 1, 1])[:, None, None], "by -?1(79|80) degrees"),
         (BAND, (0.03, 2), 0.5, r"as 0\.[45]\d? times .* by -?\d degrees: check the calibration"),
         (BAND, (0.025, 4), 0.5j, r"as 0\.[45]\d? times .* by (8|9)\d degrees: check the calib"),
     ],
-    ids=["resonant rod", "arc", "across the edge", "just across", "half", "half, and turned"],
+    ids=[
+        "resonant rod",
+        "arc",
+        "across the edge",
+        "just across",
+        "outside",
+        "one sign",
+        "half",
+        "half, and turned",
+    ],
 )
 def test_a_doubt_names_its_cause(geometry, scene, factor, cause):
     (doubts,) = isp.reconstruct(geometry, factor * disk(geometry, *scene)[0]).doubts
     assert re.search(cause, " ".join(doubts))
     assert not re.search("metal|time convention", " ".join(doubts))
+
+
+@pytest.mark.parametrize("wavelength", [0.1, [0.1, 0.098]])
+def test_resonant_rods_are_doubted_in_pairs_and_in_a_narrow_band(wavelength):
+    geometry = RIG.replace(wavelength=wavelength)
+    fine = geometry.replace(pixels=96)
+    chi = 69 * (disk_coverage(fine, 0.01, (-0.05, 0)) + disk_coverage(fine, 0.01, (0.04, 0.04)))
+    data = isp.add_noise(geometry, isp.simulate(fine, np.complex64(chi), 1).e_sca_mea, 30, seed=0)
+    assert "may be far higher" in " ".join(isp.reconstruct(geometry, data).doubts[0])
+
+
+def test_three_antennas_give_an_image_that_fits_and_is_doubted():
+    few = RIG.replace(sources=isp.ring(3, 0.5), receivers=isp.ring(3, 0.5))
+    result = isp.reconstruct(few, disk(few, 0.03, 2)[0])
+    assert result.misfit < 0.2 and "coverage" in " ".join(result.doubts[0])
+
+
+def test_a_frequency_of_zeros_is_refused():
+    with pytest.raises(ValueError, match="at 3 GHz are all zero"):
+        isp.reconstruct(BAND, disk(BAND, 0.03, 2)[0] * np.array([1, 0, 1])[:, None, None])
+
+
+def test_half_the_antennas_dead_are_named_and_doubted():
+    data, _ = disk(RIG, 0.03, 2)
+    data[:8] = 0
+    result = isp.reconstruct(RIG, data)
+    assert np.array_equal(result.left_out, data == 0) and "50% of the" in result.doubts[0][0]
+    assert not isp.reconstruct(RIG, data * np.eye(16)).trusted
+
+
+def test_the_nearest_antennas_in_a_lossy_medium_are_no_outliers():
+    ring = isp.ring(16, 0.09)
+    geometry = isp.Geometry(0.3, 0.12, 32, ring, ring, background=40 + 30j)
+    result = isp.reconstruct(geometry, disk(geometry, 0.012, 25 + 15j, (0.035, 0.035), 50)[0])
+    assert not result.left_out.any() and result.misfit < 0.1
 
 
 def test_a_small_weak_rod_is_trusted():
@@ -91,7 +137,7 @@ def test_any_solvers_image_is_doubted_if_another_fits_better():
 
 
 def test_a_map_that_cannot_be_simulated_is_doubted_and_raises_nothing():
-    huge = torch.full((1, 32, 32), 1e30, dtype=torch.complex64)
+    huge = torch.full((1, 32, 32), 1e30)
     result = isp.reconstruct(RIG, disk(RIG, 0.03, 2)[0], lambda *_: Solution(huge))
     assert not result.trusted and "trusted    no" in repr(result) and result.plot()
 
