@@ -12,6 +12,7 @@ from isp.physics.arrays import abs2, divide
 from isp.physics.detector import Detector
 from isp.physics.equation import ConvergenceError
 from isp.physics.geometry import Geometry
+from isp.physics.noise import beyond_noise
 from isp.physics.physics import Physics
 from isp.solvers.base import SOLVE_TOLERANCE, Problem
 from isp.solvers.levenberg_marquardt import LevenbergMarquardt
@@ -59,7 +60,9 @@ def diagnosis(scene: Problem, chi: Tensor) -> str | None:
                     f"by {round(np.angle(factor, deg=True))} degrees: check the calibration, the "
                     "sources' amplitude and distance, and the background"
                 )
-        if alone > MAX_CONFIRMED and _cured(alone, _widened(lowest)):
+        # An object outside shows at every frequency, even at the one that fits best.
+        everywhere = float(beyond_noise(own.misfits, band.noise).min()) > MAX_CONFIRMED
+        if everywhere and _cured(alone, _widened(lowest)):
             return "An object is outside the domain, as a wider one fits better: give a larger size"
     return None
 

@@ -10,11 +10,11 @@ from isp.solvers.contraction import CIE, FILLS, until_fitted
 from isp.solvers.contrast_source import CSI
 from isp.solvers.measures import resized
 from isp.solvers.sampling import uniform_starts
-from isp.solvers.search import CONFIRMED, Minima, Starts
+from isp.solvers.search import CONFIRMED, Candidate, Minima, Starts
 
 UNIFORM = 4  # of the best-fitting; the right one is seldom further down
 LARGE = 4.5  # wavelengths a side, from which each attempt takes seconds and few succeed
-LEVELLED = 3  # of the most promising, at most
+LEVELLED = 4  # of the most promising, at most
 PROMISING = 15.0  # how far above the best their cost may be
 
 
@@ -48,16 +48,17 @@ def contraction(minima: Minima) -> Iterator[Tensor]:
     for start in until_fitted(minima, chain(islice(lossy, 1), real, lossy)):
         yield from offer(start.chi)
 
-    def promising(count: int) -> list[Tensor]:
-        best = sorted(tried, key=lambda pair: pair[0])[:count]
-        return [chi for cost, chi in best if cost < minima.best.cost + PROMISING]
-
-    for chi in promising(LEVELLED):
-        if not minima.fitted(CONFIRMED):
-            yield from offer(CIE().levelled(scene, chi).chi)
-    for chi in promising(1):
-        if not minima.fitted(confirmations=math.inf):
-            yield CIE().sharpened(scene, chi).chi
+    levelled: list[Candidate] = []
+    while len(levelled) < LEVELLED and not minima.fitted(CONFIRMED):
+        others = [found for found in minima.found if not any(found is done for done in levelled)]
+        found = min(others, key=lambda found: found.cost, default=None)
+        if found is None or found.cost > minima.best.cost + PROMISING:
+            break
+        levelled.append(found)
+        yield from offer(CIE().levelled(scene, found.first.chi).chi)
+    cost, chi = min(tried, key=lambda pair: pair[0])
+    if cost < minima.best.cost + PROMISING and not minima.fitted(confirmations=math.inf):
+        yield CIE().sharpened(scene, chi).chi
 
 
 def contrast_source(minima: Minima) -> Iterator[Tensor]:
