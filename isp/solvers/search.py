@@ -155,10 +155,13 @@ class Minima:
 def cost(scene: Problem, chi: Tensor, misfit: Tensor) -> float:
     """Roughly, the negative log of the posterior probability of a map with misfits (F,).
 
-    Each frequency has errors of its own size, so the logarithms of the misfits add.
+    Each frequency has errors of its own size, so the logarithms of the misfits add. The lower count
+    for more, as a right image fits the higher ones only once it is refined.
     """
     geometry = scene.physics.geometry
-    likelihood = min(int(geometry.mask.sum()), INDEPENDENT) * float((misfit + 1e-3).log().mean())
+    weights = misfit.new_tensor(geometry.wavelengths) ** 2
+    mean = float(((misfit + 1e-3).log() * weights).sum() / weights.sum())
+    likelihood = min(int(geometry.mask.sum()), INDEPENDENT) * mean
     return likelihood + OUTLINE_COST * math.log(measures.outline(chi, geometry) + 1)
 
 

@@ -50,6 +50,12 @@ def test_metal_a_wrong_convention_and_a_small_domain_are_reported(
     assert not isp.reconstruct(geometry, change(data)).trusted
 
 
+def test_a_spike_that_no_object_could_send_is_left_out(shared_data):
+    geometry, _, data = fresnel(shared_data, "twodielTM_4f", frequencies=16, pixels=24)
+    result = isp.reconstruct(geometry, data, "gauss_newton", iterations=1, hopping=False)
+    assert result.left_out.flat[abs(data).argmax()] and "spike" in result.outliers[0]
+
+
 def test_wei_and_chens_scenes(shared_data):
     geometry, chi, clean = wei_chen(shared_data, range(8))
     assert (

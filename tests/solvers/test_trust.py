@@ -40,6 +40,13 @@ def test_a_seeded_sample_of_ordinary_problems():
     assert total["std"] <= 2 * total["miss"]
 
 
+@pytest.mark.parametrize("seed", [148, 274, 738], ids=["hollow indicator", "hopping", "ranking"])
+def test_generated_problems_that_need_each_part_of_the_search(seed):
+    case = problems.generated(seed)
+    result = isp.reconstruct(case.geometry, case.e_sca_mea)
+    assert problems.contrast_error(result.chi, case) <= problems.RIGHT
+
+
 def test_fat_in_water_is_right_by_default_and_doubted_from_one_start():
     data, truth = disk(WATER, 0.022, 5.5 + 1j)
     plain, default = (isp.reconstruct(WATER, data, method) for method in ("gauss_newton", "auto"))
