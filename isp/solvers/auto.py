@@ -61,7 +61,7 @@ def _solve(hybrid: Hybrid | None, scene: Problem, wary: bool) -> Fit:
         return GaussNewton().search(TRAINING_FREE).solve(scene, wary)
     learned = hybrid.solve(scene)
     families: Sequence[Starts]
-    if not scene.explains(learned.misfit):
+    if learned.findings is None or not learned.converged:
         families = (given(learned.chi), *TRAINING_FREE)
     elif is_weak(learned.chi, scene):  # which needs no network, and may be of a kind that it lacks
         families = TRAINING_FREE[:1]

@@ -103,13 +103,13 @@ class Problem:
         data = (self.data * ~pairs)[None]
         return next(Problem.of(self.physics.without(pairs), data, self.snr).scenes())
 
-    def explains(self, misfit: Tensor) -> bool:
+    def explains(self, misfit: Tensor, model_error: float = MODEL_ERROR) -> bool:
         """Morozov's discrepancy principle: whether one scene's misfits (F,) are the noise's.
 
         It allows for the model's error, and for that of the noise's estimate.
         """
         noise = float(rms(self.noise.nan_to_num()))
-        return self.unexplained(misfit) <= math.hypot(MODEL_ERROR, noise / 4)
+        return self.unexplained(misfit) <= math.hypot(model_error, noise / 4)
 
     def unexplained(self, misfit: Tensor) -> float:
         """The part of one scene's misfits (F,), as their RMS, that is not noise."""

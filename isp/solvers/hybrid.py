@@ -6,7 +6,7 @@ from itertools import count, islice
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, max_pool2d
+from torch.nn.functional import avg_pool2d
 
 from isp import checks
 from isp.physics.arrays import abs2, divide, rms
@@ -18,6 +18,7 @@ from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem, Solution
 from isp.solvers.gauss_newton import GaussNewton
 from isp.solvers.learned import ALL_VIEWS, Learned
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings, Tikhonov, stacked
+from isp.solvers.measures import dilated
 
 SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
@@ -29,6 +30,7 @@ FAINT = 0.08  # share of the largest contrast, below which the network's output 
 FAINT_PART = 0.03  # share of all contrast, from which what was left out may be an object
 LOSSY = 0.03  # share of the output's norm in Im chi, from which the target counts as lossy
 WEAK = 1.0  # contrast below which Gauss-Newton needs no network
+GRID_ERROR = 0.1  # what the paper's coarse grid can leave of a strong object's field
 WORTH_SEARCHING, WORTH_POLISHING = 0.45, 0.3  # misfits beyond the noise
 
 
@@ -64,19 +66,22 @@ class Hybrid(Learned):
         mean = scene.physics.project(views.mean(0))
         if not mean.any():
             return GaussNewton().solve(scene)
-        region = _dilated(mean.abs() > FAINT * mean.abs().max()) > 0
+        region = dilated(mean.abs() > FAINT * mean.abs().max()) > 0
         attempts = self._attempts(scene, views, mean * region, region)
         best = min(attempts, key=lambda attempt: attempt.misfit)
         faint = mean * (~region & (mean.abs() > FAINT / 4 * mean.abs().max()))
         wide = faint.abs().sum() > FAINT_PART * mean.abs().sum()
-        if wide and not scene.explains(best.misfits):
+        if wide and not _supported(best):
             # A wide faint part scatters too much to be left for the last polish.
             opened = LevenbergMarquardt(OPEN, scene, best.chi + faint, best.history)
-            best = opened if scene.explains(opened.run(SEARCH_STEPS).misfits) else best
-        if scene.explains(best.misfits):
-            return best.fit._replace(converged=True, findings=Findings(0, None))
-        if mean.abs().max() < WEAK:
-            return min(best.fit, GaussNewton().solve(scene), key=lambda fit: float(rms(fit.misfit)))
+            best = opened if _supported(opened.run(SEARCH_STEPS)) else best
+        fit = best.fit
+        if _supported(best):  # the network's own view counts as a second start
+            fit = fit._replace(converged=True, findings=Findings(1, None))
+        if mean.abs().max() < WEAK and not scene.explains(best.misfits):
+            return min(fit, GaussNewton().solve(scene), key=lambda one: float(rms(one.misfit)))
+        if _supported(best):
+            return fit
         average = torch.stack([attempt.chi for attempt in attempts]).mean(0)
         return LevenbergMarquardt(OPEN, scene, average, best.history).fit
 
@@ -84,7 +89,7 @@ class Hybrid(Learned):
         self, scene: Problem, views: Tensor, mean: Tensor, region: Tensor
     ) -> list[LevenbergMarquardt]:
         # The network is least certain where its views differ, and in proportion to the contrast.
-        variance = abs2(views - views.mean(0)).mean(0) + (0.15 * _dilated(mean.abs())) ** 2
+        variance = abs2(views - views.mean(0)).mean(0) + (0.15 * dilated(mean.abs())) ** 2
         certainty = divide(region, variance + 1e-4 * abs2(mean).max())
         lossy = bool(mean.imag.norm() > LOSSY * mean.norm())
         search, polish = (
@@ -106,7 +111,7 @@ class Hybrid(Learned):
                 if scene.explains(descent.run(POLISH_STEPS).misfits):
                     break
             attempts.append(descent)
-            if scene.explains(descent.misfits):
+            if _supported(descent):
                 break
         return attempts
 
@@ -133,8 +138,8 @@ class Hybrid(Learned):
             yield min(probed, key=lambda pair: pair[0])[1]
 
 
-def _dilated(image: Tensor) -> Tensor:
-    return max_pool2d(image[None].float(), 3, 1, 1)[0]
+def _supported(descent: LevenbergMarquardt) -> bool:
+    return descent.scene.explains(descent.misfits, GRID_ERROR)
 
 
 def _sharpened(chi: Tensor) -> Tensor:
