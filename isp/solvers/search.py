@@ -169,7 +169,7 @@ def second_opinion(scene: Problem, chi: Tensor, families: Sequence[Starts]) -> F
     """What a search says of a map that was found without one."""
     minima = Minima(scene).explore(families)
     best, chi = minima.best.fit, measures.resized(chi, minima.geometry.pixels)
-    if measures.distance(chi, best.chi) <= OTHER:
+    if measures.distance(chi, best.chi) <= (SAME + OTHER) / 2:
         return minima.findings()._replace(confirmations=minima.findings().confirmations + 1)
     physics = minima.scene.physics
     misfit = physics.misfit(

@@ -62,6 +62,7 @@ def contraction(minima: Minima) -> Iterator[Tensor]:
 
 
 def contrast_source(minima: Minima) -> Iterator[Tensor]:
+    """For a scene that the empty domain's start left unexplained."""
     scene = minima.lowest
     if not scene.explains(minima.best.first.misfit):
         yield CSI()(scene.physics, scene.data[None], None).chi[0]
