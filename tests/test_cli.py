@@ -73,7 +73,7 @@ def test_train_refuses(fork, options, message):
         ("evaluate +snr=5", "isp.evaluate reads no option snr"),
         ("evaluate solvers=[bp,magic]", "Available options in 'solver'"),
         ("evaluate solvers=[bp,a/model.pt]", "a/model.pt is neither a solver nor a .ckpt"),
-        ("evaluate solvers=[auto,hybrid]", "solvers lists hybrid twice"),
+        ("evaluate solvers=[hybrid,hybrid]", "solvers lists hybrid twice"),
         ("evaluate solvers=[]", "solvers must be a list"),
         ("evaluate solvers=[bp] solver=csi", "give solver or solvers, not both"),
         ("evaluate solvers=[bp] checkpoint=a.ckpt", "none of solvers uses checkpoint"),

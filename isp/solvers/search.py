@@ -12,6 +12,7 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from isp.physics.equation import ConvergenceError
@@ -159,7 +160,7 @@ def cost(scene: Problem, chi: Tensor, misfit: Tensor) -> float:
     for more, as a right image fits the higher ones only once it is refined.
     """
     geometry = scene.physics.geometry
-    weights = misfit.new_tensor(geometry.wavelengths) ** 2
+    weights = torch.tensor(geometry.wavelengths).to(misfit) ** 2
     mean = float(((misfit + 1e-3).log() * weights).sum() / weights.sum())
     likelihood = min(int(geometry.mask.sum()), INDEPENDENT) * mean
     return likelihood + OUTLINE_COST * math.log(measures.outline(chi, geometry) + 1)

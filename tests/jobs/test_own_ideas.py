@@ -149,7 +149,7 @@ def test_training_on_several_frequencies(fork, options):
     geometry = RIG.replace(wavelength=[0.075, 0.15])
     data = isp.disk_series(geometry, 0.02, 1.5)
     result = isp.reconstruct(geometry, data, checkpoint=fork.folder / "run/model.ckpt", snr=40)
-    assert result.method == "hybrid" and result.misfit < 0.1
+    assert result.method == "auto" and result.misfit < 0.1
 
 
 @pytest.fixture

@@ -26,7 +26,9 @@ def test_each_scene_has_its_own_truths_range_of_permittivity():
 
 
 def test_an_image_is_in_millimetres_and_any_title_is_drawn(tmp_path):
-    figure = inversion(np.ones((16, 16), complex), RIG, [0.0], r"$\nope$ é", ["$a^$"])
+    figure = inversion(
+        np.ones((16, 16), complex), np.ones((16, 16)), RIG, [0.0], r"$\nope$ é", ["$a^$"]
+    )
     save_figure(figure, tmp_path / "result.png")
     image = figure.axes[0].images[0]
     assert (list(image.get_extent()), image.origin) == ([-50, 50, -50, 50], "lower")
