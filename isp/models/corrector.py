@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from isp import checks
 from isp.models.inputs import as_channels
 from isp.models.residual import ResidualUNet
-from isp.physics.arrays import abs2, divide, energy, rms
+from isp.physics.arrays import abs2, divide, energy, rms, total_intensity
 from isp.physics.geometry import Geometry
 from isp.physics.jacobian import Block
 from isp.physics.physics import Physics
@@ -87,16 +87,11 @@ class Corrector(nn.Module):
     def forward(self, e_sca_mea: Tensor, physics: Physics) -> Tensor:
         return next(islice(self.guesses(e_sca_mea, physics), self.rounds - 1, None))[0]
 
-    def guesses(
-        self, e_sca_mea: Tensor, physics: Physics, start: Tensor | None = None, view: int = 0
-    ) -> Iterator[tuple[Tensor, Tensor]]:
+    def guesses(self, e_sca_mea: Tensor, physics: Physics) -> Iterator[tuple[Tensor, Tensor]]:
         """Each round's chi (B, N, N) and its misfit (B,), without end. Each takes the next view."""
         guess = e_sca_mea.new_zeros(len(e_sca_mea), *(physics.geometry.pixels,) * 2)
         first = now = self.evidence(guess, e_sca_mea, physics)
-        if start is not None:
-            guess = bounded(start)
-            now = self.evidence(guess, e_sca_mea, physics)
-        for turn in count(view):
+        for turn in count():
             guess = bounded(self.correct(guess, first.images, now.images, turn))
             now = self.evidence(guess.detach(), e_sca_mea, physics)
             yield guess, now.misfit
@@ -159,7 +154,9 @@ def _images(block: Block, residual: Tensor, angles: Tensor, domain: Tensor, cell
     each = measured.sum(2)
     sources, receivers = (each > 0).sum(1, keepdim=True), measured.any(1).sum(1, keepdim=True)
     pairs = each.sum(1, keepdim=True)
-    intensity = (_power(block.u) / sources * _power(block.modes) / receivers).sqrt()
+    intensity = (
+        total_intensity(block.u, -2) / sources * total_intensity(block.modes, -2) / receivers
+    ).sqrt()
     typical = (intensity * domain).sum(1, keepdim=True) / domain.sum(1, keepdim=True)
     size = (energy(residual, 2)[:, None] / pairs).sqrt()
 
@@ -174,11 +171,6 @@ def _images(block: Block, residual: Tensor, angles: Tensor, domain: Tensor, cell
     sizes = torch.complex((intensity / typical + 1e-3).log(), level.expand_as(intensity))
     counts = torch.complex(*((n.clamp(max=DENSE) / 4).log() for n in (sources, pairs / sources)))
     return torch.cat([g, (sizes * domain)[:, None], (counts * domain)[:, None]], dim=1)
-
-
-def _power(fields: Tensor) -> Tensor:
-    """sum |field|^2 over the antennas: (B, count, n) to (B, n)."""
-    return torch.view_as_real(fields).square().sum(1).sum(-1)
 
 
 def _angles(geometry: Geometry) -> Tensor:

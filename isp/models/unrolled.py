@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from isp import checks
 from isp.models.inputs import as_channels, ridged
 from isp.models.unet import UNet
+from isp.physics.arrays import total_intensity
 from isp.physics.geometry import Geometry
 from isp.physics.operators import Operators, derived, operators
 from isp.physics.physics import Physics
@@ -79,16 +80,11 @@ def source_means(ops: Operators, j: Tensor) -> Tensor:
     the sizes of J and of E_tot, which show a strong object and its shadow whatever the phases.
     """
     e_inc, e_tot = ops.e_inc, ops.g_doi(j).add_(ops.e_inc)
-    incident, total, current = (_power(field) for field in (e_inc, e_tot, j))
+    incident, total, current = (total_intensity(field, -3) for field in (e_inc, e_tot, j))
     sizes = torch.complex((current / incident + EMPTY**2).sqrt(), (total / incident).log())
     reference = e_inc.conj_physical() / incident
     ratios = (j * e_tot.conj()).sum(1) / total, (j * reference).sum(1), (e_tot * reference).sum(1)
     return torch.stack([*ratios, sizes], dim=1)
-
-
-def _power(fields: Tensor) -> Tensor:
-    """sum_s |field|^2."""
-    return torch.view_as_real(fields).square().sum(-4).sum(-1)
 
 
 def weighted_current(ops: Operators, e_sca_mea: Tensor, weight: Tensor) -> Tensor:

@@ -52,6 +52,11 @@ def energy(values: Tensor, axes: int) -> Tensor:
     return torch.view_as_real(values.resolve_conj()).flatten(-axes - 1).square().sum(-1)
 
 
+def total_intensity(fields: Tensor, axis: int) -> Tensor:
+    """The sum of |field|^2 over the antennas' `axis`, counted from the end."""
+    return torch.view_as_real(fields).square().sum(axis - 1).sum(-1)
+
+
 def rms(values: Tensor) -> Tensor:
     """Of real values, over the last axis."""
     return values.square().mean(-1).sqrt()

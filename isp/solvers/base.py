@@ -96,6 +96,10 @@ class Problem:
             self, physics=Physics(geometry, self.data, physics.material, physics.detector)
         )
 
+    def empty(self) -> Tensor:
+        """The map (N, N) of no object."""
+        return self.data.new_zeros((self.physics.geometry.pixels,) * 2)
+
     def without(self, pairs: Tensor | None) -> "Problem":
         """One scene's problem as if those pairs, ([F,] S, R), had not been measured."""
         if pairs is None or not pairs.any():

@@ -31,7 +31,7 @@ from isp.physics.arrays import abs2, divide, energy
 from isp.physics.operators import operators
 from isp.physics.physics import Physics
 from isp.solvers.base import Problem, Solution
-from isp.solvers.measures import filled, resized
+from isp.solvers.measures import filled, resized, side_in_wavelengths
 from isp.solvers.search import CONFIRMED, Minima
 
 
@@ -100,7 +100,7 @@ def _dot(a: Tensor, b: Tensor) -> float:
 def _side(scene: Problem) -> float:
     """The domain's side, in wavelengths of the background at the lowest frequency."""
     geometry = scene.lowest(1).physics.geometry
-    return geometry.pixels / geometry.cells_per_wavelength
+    return side_in_wavelengths(geometry)
 
 
 def sine_modes(highest: float, pixels: int, like: Tensor) -> Tensor:

@@ -72,8 +72,7 @@ def _cured(before: float, after: float) -> bool:
 
 
 def _from_empty(scene: Problem) -> float:
-    empty = scene.data.new_zeros((scene.physics.geometry.pixels,) * 2)
-    return LevenbergMarquardt(TRIAL, scene, empty).run(STEPS).unexplained
+    return LevenbergMarquardt(TRIAL, scene, scene.empty()).run(STEPS).unexplained
 
 
 def _conjugated(scene: Problem) -> float:

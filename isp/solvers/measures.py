@@ -11,6 +11,11 @@ from isp.physics.geometry import Geometry
 from isp.solvers.prior import differences
 
 
+def side_in_wavelengths(geometry: Geometry) -> float:
+    """The domain's, in the background at the highest frequency."""
+    return geometry.pixels / geometry.cells_per_wavelength
+
+
 def phase(chi: Tensor, geometry: Geometry) -> Tensor:
     """What each cell adds to a wave's phase, (n - 1) k h, at the lowest frequency."""
     step = abs(geometry.wavenumber) * geometry.size / len(chi)

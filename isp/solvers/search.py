@@ -62,7 +62,7 @@ def search_problem(scene: Problem) -> Problem:
     order = np.argsort(frequencies)
     octave = order[frequencies[order] < 2.1 * frequencies.min()]
     band = scene.at({int(octave[n]) for n in (0, len(octave) // 2, -1)})
-    side = geometry.pixels / geometry.cells_per_wavelength * frequencies.min() / frequencies.max()
+    side = measures.side_in_wavelengths(geometry) * frequencies.min() / frequencies.max()
     pixels = max(round(SEARCH_CELLS * side), FEWEST_PIXELS)
     return band.on(pixels) if pixels < 0.75 * geometry.pixels else band
 
@@ -215,8 +215,7 @@ class Search:
         """If `wary` and outliers show, the answer is a rough one, to be judged by and redone."""
         pixels = scene.physics.geometry.pixels
         if not self.hopping:
-            start = scene.data.new_zeros(pixels, pixels)
-            return LevenbergMarquardt(self.settings, scene, start).run(self.steps).fit
+            return LevenbergMarquardt(self.settings, scene, scene.empty()).run(self.steps).fit
         trial = replace(self.settings, inner=min(self.settings.inner, TRIAL.inner))
         trial = replace(trial, tolerance=max(trial.tolerance, TRIAL.tolerance))
         minima = Minima(scene, trial, min(self.steps, TRIAL_STEPS)).explore(self.families, wary)

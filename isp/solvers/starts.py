@@ -8,7 +8,7 @@ from torch import Tensor
 
 from isp.solvers.contraction import CIE, FILLS, until_fitted
 from isp.solvers.contrast_source import CSI
-from isp.solvers.measures import resized
+from isp.solvers.measures import resized, side_in_wavelengths
 from isp.solvers.sampling import uniform_starts
 from isp.solvers.search import CONFIRMED, Candidate, Minima, Starts
 
@@ -19,7 +19,7 @@ PROMISING = 15.0  # how far above the best their cost may be
 
 
 def empty(minima: Minima) -> Iterator[Tensor]:
-    yield minima.lowest.data.new_zeros((minima.geometry.pixels,) * 2)
+    yield minima.lowest.empty()
 
 
 def given(chi: Tensor) -> Starts:
@@ -35,8 +35,7 @@ def uniform(minima: Minima) -> Iterator[Tensor]:
 def contraction(minima: Minima) -> Iterator[Tensor]:
     """For strong objects. The most promising are then levelled, and the best is sharpened."""
     scene, tried = minima.lowest, []
-    geometry = scene.physics.geometry
-    if geometry.pixels / geometry.cells_per_wavelength > LARGE:
+    if side_in_wavelengths(scene.physics.geometry) > LARGE:
         yield next(CIE().minima(scene)).chi
         return
     lossy, real = CIE(attempts=2 * len(FILLS) + 1).minima(scene), CIE(lossy=False).minima(scene)
