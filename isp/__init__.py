@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from isp.physics.forward import simulate as simulate
     from isp.physics.geometry import Geometry as Geometry
     from isp.physics.geometry import ring as ring
+    from isp.physics.media import Debye as Debye
     from isp.physics.noise import add_noise as add_noise
     from isp.physics.physics import Physics as Physics
     from isp.physics.series import disk_series as disk_series
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _HOMES = {
+    "Debye": "physics.media",
     "Fields": "physics.forward",
     "Geometry": "physics.geometry",
     "Measurement": "data.measurement",

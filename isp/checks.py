@@ -1,5 +1,6 @@
 """Checks of users' values. Each returns the value, or raises a ValueError that names it."""
 
+import cmath
 import math
 import shutil
 from collections.abc import Collection, Iterable
@@ -25,6 +26,17 @@ def positive(name: str, value: Any) -> float:
     if number(name, value) <= 0:
         raise ValueError(f"{name} must be positive, got {value}")
     return float(value)
+
+
+def complex_number(name: str, value: Any) -> complex:
+    """Finite and not zero; it may be given as text, such as "20+5j"."""
+    try:
+        result = complex(value.replace(" ", "") if isinstance(value, str) else value)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a number such as 2 or 20+5j, got {value!r}") from error
+    if result == 0 or not cmath.isfinite(result):
+        raise ValueError(f"{name} must be finite and not zero, got {value!r}")
+    return result
 
 
 def integer(name: str, value: Any, low: int = 1, high: float = math.inf) -> int:

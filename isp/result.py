@@ -66,7 +66,7 @@ class Result:
     @property
     def eps_r(self) -> Array:
         """The relative permittivity, (..., N, N)."""
-        return self.geometry.background * (1 + self.chi)
+        return self.geometry.eps_background * (1 + self.chi)
 
     @property
     def judged(self) -> bool:
@@ -99,7 +99,7 @@ class Result:
         It holds for the minimum that was found, and so only where the result is `trusted`.
         """
         maps = [Linearised(*pair).std() for pair in zip(self._scenes, self._chi, strict=True)]
-        return self._shaped(abs(self.geometry.background) * torch.stack(maps))
+        return self._shaped(abs(self.geometry.eps_background) * torch.stack(maps))
 
     @cached_property
     @_solving

@@ -20,7 +20,7 @@ def outcome(case: Case) -> dict[str, Any]:
     started = time.perf_counter()
     result = isp.reconstruct(case.geometry, case.e_sca_mea)
     trusted, seconds = bool(result.trusted), time.perf_counter() - started
-    objects = ~np.isclose(case.eps_r, case.geometry.background)
+    objects = ~np.isclose(case.eps_r, case.geometry.eps_background)
     miss, std = abs(result.eps_r - case.eps_r)[objects], result.std[objects]
     sums = {"cells": len(std), "within": sum(miss <= 2 * std), "std": sum(std), "miss": sum(miss)}
     error = contrast_error(result.chi, case)

@@ -35,7 +35,7 @@ class Case(NamedTuple):
 
 def contrast_error(chi_hat: Any, case: Case) -> float:
     """||chi_hat - chi|| / ||chi||, so that finding nothing is an error of 1."""
-    chi = case.eps_r / case.geometry.background - 1
+    chi = case.eps_r / case.geometry.eps_background - 1
     return float(np.linalg.norm(np.asarray(chi_hat) - chi) / np.linalg.norm(chi))
 
 
@@ -82,7 +82,7 @@ def _measured(
     gains: NDArray | float = 1.0,
 ) -> Case:
     """Simulate `eps_r` on `fine`, and pose the problem on `geometry`."""
-    chi = np.where(eps_r == fine.background, 0, eps_r / fine.background - 1).astype(np.complex64)
+    chi = np.where(eps_r == fine.eps_background, 0, eps_r / fine.eps_background - 1).astype(np.complex64)
     clean = (isp.simulate(fine, chi, oversample=1).e_sca_mea * gains).astype(np.complex64)
     truth = eps_r.reshape((geometry.pixels, SPLIT) * 2).mean((1, 3)).astype(np.complex64)
     return Case(kind, geometry, isp.add_noise(geometry, clean, snr, seed=seed), truth)
@@ -133,7 +133,7 @@ def _as_built(geometry: isp.Geometry, rng: Generator) -> tuple[isp.Geometry, NDA
 
 def _objects(kind: str, geometry: isp.Geometry, rng: Generator) -> NDArray:
     """eps_r (N, N). Lengths are in sides of the domain, and later parts overwrite."""
-    eps_r = np.full((geometry.pixels,) * 2, geometry.background)
+    eps_r = np.full((geometry.pixels,) * 2, geometry.eps_background)
     largest = 0.3 if kind in ("liquid", "soil") else 0.22
     for part in range(rng.integers(1, 4)):
         is_body = kind == "liquid" and part == 0  # of fat or bone, with the other parts on it

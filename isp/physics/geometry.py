@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from isp import checks
+from isp.physics.media import at_frequencies
+from isp.physics.region import cells_of, shape_of
 
 SPEED_OF_LIGHT = 299_792_458.0
 KERNELS = ("corrected", "richmond")
+POLARISATIONS = ("TM", "TE")
 MAX_PIXELS = 2048
 SAME_PLACE = 1e-5  # of the domain's side: above the rounding of positions in single precision
 
@@ -38,8 +41,13 @@ class Geometry:
         mask: (S, R) or (F, S, R), true for the pairs that were measured. Default: all.
         plane_waves: in place of `sources`, directions of travel (S,) in degrees from +x.
             Each is amplitude exp(i k d.r).
-        background: relative permittivity of the medium, complex if it is lossy.
+        background: relative permittivity of the medium, complex if it is lossy. For a dispersive
+            one, a value for each wavelength, or a `Debye` model, which is kept as those values.
         amplitude: complex factor on every incident field.
+        region: the cells that may differ from the background; antennas may stand anywhere outside
+            them. A mask over the square, {"radius": r, "centre": (x, y)} or a polygon's
+            {"outline": corners}, in metres. It is kept as a mask (N, N). Default: the square.
+        polarisation: "TM", where the fields are E_z, or "TE", where they are H_z.
     """
 
     wavelength: float | tuple[float, ...]
@@ -50,8 +58,10 @@ class Geometry:
     kernel: str
     mask: NDArray
     plane_waves: NDArray | None
-    background: complex
+    background: complex | tuple[complex, ...]
     amplitude: complex
+    region: NDArray | None
+    polarisation: str
 
     def __init__(
         self,
@@ -63,8 +73,10 @@ class Geometry:
         kernel: str = "corrected",
         mask: ArrayLike | None = None,
         plane_waves: ArrayLike | None = None,
-        background: complex | str = 1.0,
+        background: Any = 1.0,
         amplitude: complex | str = 1.0,
+        region: Any = None,
+        polarisation: str = "TM",
     ) -> None:
         if (sources is None) == (plane_waves is None):
             raise ValueError("give either sources or plane_waves")
@@ -75,20 +87,17 @@ class Geometry:
             wavelength=wavelengths if lengths.ndim else wavelengths[0],
             size=size,
             pixels=checks.integer("pixels", pixels, high=MAX_PIXELS),
-            sources=None if sources is None else _antennas("sources", sources, size),
-            receivers=_antennas("receivers", receivers, size),
+            sources=None if sources is None else _antennas("sources", sources),
+            receivers=_antennas("receivers", receivers),
             kernel=checks.choice("kernel", kernel, KERNELS),
             plane_waves=None
             if plane_waves is None
             else _array("plane_waves", plane_waves, "a list of angles", 1),
-            background=_complex("background", background),
-            amplitude=_complex("amplitude", amplitude),
+            amplitude=checks.complex_number("amplitude", amplitude),
+            polarisation=checks.choice("polarisation", str(polarisation).upper(), POLARISATIONS),
         )
-        if self.background.real <= 0 or self.background.imag < 0:
-            raise ValueError(
-                "background needs a positive real part and, under exp(-iwt), an imaginary "
-                f"part of at least 0; got {self.background}"
-            )
+        vars(self)["background"] = _background(background, self.frequencies)
+        vars(self)["region"] = self._cells(region)
         vars(self)["mask"] = _mask(mask, self.data_shape)
 
     @classmethod
@@ -103,6 +112,14 @@ class Geometry:
         """A copy with some arguments changed."""
         if self.mask.all():  # it then fits any number of antennas
             changes.setdefault("mask", None)
+        if self.dispersive and "wavelength" in changes and "background" not in changes:
+            known = dict(zip(self.wavelengths, self.backgrounds, strict=True))
+            wanted = np.ravel(changes["wavelength"]).tolist()
+            if not known.keys() >= set(wanted):
+                raise ValueError("give the dispersive background anew for other wavelengths")
+            changes["background"] = [known[length] for length in wanted]
+        if self.region is not None and "region" not in changes:
+            changes["region"] = shape_of(self.region, self.size)  # in its place, on any square
         return replace(self, **changes)
 
     @property
@@ -128,9 +145,33 @@ class Geometry:
         return tuple(self.replace(wavelength=length, mask=mask) for length, mask in pairs)
 
     @property
+    def dispersive(self) -> bool:
+        """Whether the background changes with frequency."""
+        return isinstance(self.background, tuple)
+
+    @property
+    def backgrounds(self) -> tuple[complex, ...]:
+        """The background's eps_r at each wavelength."""
+        each = self.background
+        return each if isinstance(each, tuple) else (each,) * len(self.wavelengths)
+
+    @cached_property
+    def middle(self) -> int:
+        """The index of the frequency nearest the band's middle, to which a map of eps_r refers."""
+        frequencies = np.array(self.frequencies)
+        gaps = abs(2 * frequencies / (frequencies.min() + frequencies.max()) - 1).round(9)
+        return int(np.lexsort((frequencies, gaps))[0])
+
+    @property
+    def eps_background(self) -> complex:
+        """The background's eps_r at the `middle` frequency."""
+        return self.backgrounds[self.middle]
+
+    @cached_property
     def wavenumber(self) -> complex:
         """k in the background, 1/m, at the shortest wavelength."""
-        return complex(2 * np.pi / min(self.wavelengths) * np.sqrt(self.background))
+        shortest = int(np.argmin(self.wavelengths))
+        return complex(2 * np.pi / min(self.wavelengths) * np.sqrt(self.backgrounds[shortest]))
 
     @property
     def cell_size(self) -> float:
@@ -165,6 +206,13 @@ class Geometry:
         return as_source, as_receiver
 
     @property
+    def self_terms(self) -> NDArray:
+        """(S, R), true where an antenna listens to itself."""
+        pairs = np.zeros(self.data_shape[-2:], bool)
+        pairs[self.transceivers] = True
+        return pairs
+
+    @property
     def data_shape(self) -> tuple[int, ...]:
         """(S, R), or (F, S, R) with several wavelengths."""
         sources = self.directions if self.sources is None else self.sources
@@ -175,7 +223,15 @@ class Geometry:
         """Plain values for JSON, from which `Geometry(**values)` makes this geometry again."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         values |= {"mask": None if self.mask.all() else self.mask.astype(int)}
-        values |= {"background": str(self.background), "amplitude": str(self.amplitude)}
+        values |= {"amplitude": str(self.amplitude), "background": str(self.background)}
+        if self.dispersive:
+            values["background"] = list(map(str, self.backgrounds))
+        # Stored sets and jobs are found by a hash of these values, so defaults here are left out.
+        del values["region"]
+        if self.region is not None:
+            values["region"] = self.region.astype(int)
+        if self.polarisation == "TM":
+            del values["polarisation"]
         return {name: np.asarray(value).tolist() for name, value in values.items()}
 
     def differences(self, other: Geometry) -> list[str]:
@@ -209,8 +265,24 @@ class Geometry:
         sources, receivers = self.data_shape[-2:]
         return (
             f"Geometry(wavelength={self.wavelength}, size={self.size}, pixels={self.pixels}, "
-            f"{sources} sources, {receivers} receivers, kernel={self.kernel!r})"
+            f"{sources} sources, {receivers} receivers, kernel={self.kernel!r}"
+            + ", TE" * (self.polarisation == "TE")
+            + ")"
         )
+
+    def _cells(self, region: Any) -> NDArray | None:
+        """The region's mask, once every antenna is known to be outside it."""
+        named = {"sources": self.sources, "receivers": self.receivers}
+        antennas = {name: xy for name, xy in named.items() if xy is not None}
+        if region is None:
+            for name, xy in antennas.items():
+                where = f"domain, a square of side {self.size:g} m: give a smaller size or a region"
+                _require_outside(name, xy, np.abs(xy).max(axis=1) <= self.size / 2, where)
+            return None
+        inside = region if callable(region) else shape_of(region, self.size)
+        for name, xy in antennas.items():
+            _require_outside(name, xy, inside(*xy.T), "region")
+        return cells_of(inside, self.axis, self.cell_size, np.concatenate([*antennas.values()]))
 
 
 def _array(name: str, value: Any, expected: str, *dimensions: int) -> NDArray:
@@ -227,28 +299,31 @@ def _array(name: str, value: Any, expected: str, *dimensions: int) -> NDArray:
     return array
 
 
-def _antennas(name: str, value: Any, size: float) -> NDArray:
+def _antennas(name: str, value: Any) -> NDArray:
     positions = _array(name, value, "positions of shape (count, 2)", 2)
     if positions.shape[1] != 2:
         raise ValueError(f"{name} must have shape (count, 2), got {positions.shape}")
-    inside = np.flatnonzero(np.abs(positions).max(axis=1) <= size / 2)
-    if inside.size:
-        x, y = positions[inside[0]]
-        raise ValueError(
-            f"{name}[{inside[0]}], at ({x:.4g}, {y:.4g}) m, is inside the domain, "
-            f"a square of side {size:g} m"
-        )
     return positions
 
 
-def _complex(name: str, value: Any) -> complex:
-    try:
-        result = complex(value.replace(" ", "") if isinstance(value, str) else value)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a number such as 2 or 20+5j, got {value!r}") from error
-    if result == 0 or not np.isfinite(result):
-        raise ValueError(f"{name} must be finite and not zero, got {value!r}")
-    return result
+def _require_outside(name: str, positions: NDArray, inside: NDArray, where: str) -> None:
+    if inside.any():
+        x, y = positions[inside.argmax()]
+        raise ValueError(
+            f"{name}[{inside.argmax()}], at ({x:.4g}, {y:.4g}) m, is inside the {where}"
+        )
+
+
+def _background(medium: Any, frequencies: tuple[float, ...]) -> complex | tuple[complex, ...]:
+    """One value, unless it changes with frequency."""
+    values = at_frequencies("background", medium, frequencies)
+    for value in values:
+        if value.real <= 0 or value.imag < 0:
+            raise ValueError(
+                "background needs a positive real part and, under exp(-iwt), an imaginary "
+                f"part of at least 0; got {value}"
+            )
+    return values if len(set(values)) > 1 else values[0]
 
 
 def _mask(value: ArrayLike | None, shape: tuple[int, ...]) -> NDArray:

@@ -29,7 +29,7 @@ class Material:
 
     def project(self, x: Tensor, geometry: Geometry) -> Tensor:
         """The nearest unknowns with Re eps_r >= 1 and Im eps_r >= 0."""
-        background = geometry.background
+        background = geometry.eps_background
         if background == 1:
             return torch.view_as_complex(torch.view_as_real(x.resolve_conj()).clamp(min=0))
         excess = x * background  # eps_r - eps_background

@@ -19,7 +19,7 @@ def disk_series(
     checks.positive("radius", radius)
     if geometry.multifrequency:
         return np.stack([disk_series(g, radius, eps_r, centre) for g in geometry.per_frequency])
-    k, m = geometry.wavenumber, np.sqrt(complex(eps_r) / geometry.background)
+    k, m = geometry.wavenumber, np.sqrt(complex(eps_r) / geometry.eps_background)
     x = k * radius
     order = int(abs(x) + 4 * abs(x) ** (1 / 3) + 15)
     n = np.arange(-order, order + 1)

@@ -44,7 +44,7 @@ def draw_scenes(figure: FigureBase, rows: Mapping[str, NDArray], geometry: Geome
     Each column has a colour range of its own, so that a weak scene shows beside a strong one. It
     is that of the row called "truth" or, without one, of the whole column.
     """
-    images = {label: (geometry.background * (1 + chi)).real for label, chi in rows.items()}
+    images = {label: (geometry.eps_background * (1 + chi)).real for label, chi in rows.items()}
     axes = figure.subplots(len(rows), max(map(len, images.values())), squeeze=False)
     for n, column in enumerate(axes.T):
         maps = {label: stack[n] for label, stack in images.items() if n < len(stack)}

@@ -144,10 +144,10 @@ class Contraction:
         self.offset = torch.cat([torch.zeros_like(e_inc), e_inc, -weight * data], 1)
 
         # From a void, short of R's pole at -1 / beta, to the most that the band resolves.
-        void = min((1 / geometry.background).real - 1, 0)
+        void = min((1 / geometry.eps_background).real - 1, 0)
         contrasts = max(void, -0.5 / self.beta), (highest / 2 / side) ** 2
         self.real_bounds = [self.beta * chi / (self.beta * chi + 1) for chi in contrasts]
-        least_loss = -math.inf if geometry.background.imag else 0.0
+        least_loss = -math.inf if geometry.eps_background.imag else 0.0
         self.imag_bounds = (least_loss, math.inf) if solver.lossy else (0.0, 0.0)
 
     def minimum(self, chi: Tensor) -> Minimum:

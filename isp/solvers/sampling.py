@@ -48,7 +48,7 @@ def uniform_starts(scene: Problem) -> Tensor:
     solids = [solid for cells in sets if (solid := filled(cells)).sum() > HOLLOW * cells.sum()]
     supports = torch.stack(sets + [solid for solid in solids if solid.sum() <= 2 * MOST_CELLS])
     # An index far under that of vacuum would only repeat the start at that bound.
-    indices = [n for n in INDICES if physics.geometry.background.real * n**2 > 0.7]
+    indices = [n for n in INDICES if physics.geometry.eps_background.real * n**2 > 0.7]
     materials = torch.tensor([*(n**2 * (1 + LOSS * 1j) - 1 for n in indices), METAL]).to(scene.data)
     starts = physics.project(materials[:, None, None, None] * supports)
     data = physics.solve(starts, SOLVE_TOLERANCE, strict=False).data

@@ -202,7 +202,7 @@ def _about_other_minima(scene: Problem, fit: Linearised, own: Findings | None) -
         return
     findings = own or second_opinion(scene, fit.chi, TRAINING_FREE)
     if findings.rival is not None:
-        eps_r = scene.physics.geometry.background * (1 + findings.rival)
+        eps_r = scene.physics.geometry.eps_background * (1 + findings.rival)
         yield (
             f"another image, with eps_r from {float(eps_r.real.min()):.3g} to "
             f"{float(eps_r.real.max()):.3g}, fits the data as well or better: use "
@@ -247,5 +247,5 @@ def _scattered(chi: Tensor) -> bool:
 
 
 def _conducts(chi: Tensor, geometry: Geometry) -> bool:
-    eps_r = geometry.background * (1 + chi[_strong(chi)])
-    return bool(eps_r.imag.sum() > (eps_r.real + geometry.background.imag).sum())
+    eps_r = geometry.eps_background * (1 + chi[_strong(chi)])
+    return bool(eps_r.imag.sum() > (eps_r.real + geometry.eps_background.imag).sum())
