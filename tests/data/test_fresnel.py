@@ -5,9 +5,7 @@ import pytest
 from scipy.io import loadmat
 from scipy.special import hankel1
 
-from isp.data.readers import read_geometry, read_measurement
-from isp.data.readers.fresnel import read_fresnel
-from isp.data.readers.table import read_table
+from isp.data.readers import read_geometry, read_measurement, read_recording
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry, ring
 from isp.physics.series import disk_series
 
@@ -85,9 +83,8 @@ def test_the_form_of_the_text_does_not_matter(tmp_path, rows, change):
         (lambda rows: [*rows[:-1], rows[-1][:-20]], "line 1928 .* truncated"),
         (lambda rows: [*rows, rows[4]], "line 1929 duplicates .* line 5"),
         (lambda rows: ["1 61 2 nan 0 1 1", *rows[1:]], "line 1: column 4"),
-        (lambda rows: [*rows[:9], "1 2 2 1 0 1 1", *rows[9:]], "line 10: source 1 and receiver 2"),
+        (lambda rows: [*rows[:9], "1 2 2 1 0 1 1", *rows[9:]], "line 10 is no row"),
         (lambda rows: rows[:120] + rows[121:], "source 1, receiver 181 .* calibration"),
-        (lambda rows: ["# Polarization : TE (H //)", *rows], "TE polarisation"),
         (lambda rows: [], "empty"),
     ],
 )
@@ -120,10 +117,10 @@ def test_frequencies_and_geometry_choose_a_subset(tmp_path):
 def test_fields_equal_an_independent_conversion(shared_data, tmp_path):
     theirs = shared_data / "other/FoamDielExtTM_3_GHz_conj_1.mat"
     content = loadmat(theirs, simplify_cells=True)
-    recording = read_fresnel(read_table(shared_data / "fresnel/FoamDielExtTM.exp"))
+    recording = read_recording(shared_data / "fresnel/FoamDielExtTM.exp", {}, {})
     pairs = np.arange(8), (np.arange(60, 301)[:, None] + 45 * np.arange(8)) % 360
     np.testing.assert_array_equal(recording.e_inc[1][pairs], content["uin"])
-    np.testing.assert_array_equal(recording.e_sca[1][pairs], content["uM"]["GT"] - content["uin"])
+    np.testing.assert_array_equal(recording.field[1][pairs], content["uM"]["GT"])
 
     (tmp_path / "rig.yaml").write_text(
         "{frequency: 3 GHz, size: 0.2, sources: {count: 8, radius: 1.67},"
@@ -152,8 +149,11 @@ def test_the_nominal_target_fits_the_calibrated_field(shared_data):
 def test_polarisation_is_recognised_without_a_header(shared_data, tmp_path):
     for path in sorted((shared_data / "fresnel").glob("*.exp")):
         lines = [line for line in path.read_text().splitlines()[10:] if float(line[8:15]) <= 4]
-        if path.stem.endswith("TE"):
-            with pytest.raises(ValueError, match="TE polarisation"):
-                read(tmp_path, lines)
-        else:
-            assert read(tmp_path, lines).geometry.data_shape[-2:] in [(8, 360), (36, 72)]
+        assert read(tmp_path, lines).geometry.polarisation == ("TE" if "TE" in path.stem else "TM")
+
+
+def test_the_header_states_the_polarisation(tmp_path, rows):
+    lines = ["# Polarization : TE (H //)", *rows]
+    assert read(tmp_path, lines).geometry.polarisation == "TE"
+    with pytest.raises(ValueError, match="either TM or TE"):
+        read(tmp_path, lines, polarisation="TM")

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from openpyxl import Workbook
 from scipy.io import savemat
 
-from isp.data.readers import Maps
+from isp.data.readers import Maps, read_map
+from isp.data.results import WRITERS
 from isp.physics.geometry import Geometry
 
 GEOMETRY = Geometry.paper(size=0.4, pixels=4)
@@ -88,3 +90,37 @@ def test_what_is_unclear_stops(tmp_path, content, options, message):
 def test_a_truncated_table_is_refused(tmp_path):
     with pytest.raises(ValueError, match="no row for scene 0, x = -150, y = -150"):
         Maps(table(tmp_path, count=47))
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_result_is_read_back_in_its_place(tmp_path, suffix):
+    path, axis = tmp_path / f"result{suffix}", GEOMETRY.axis
+    WRITERS[suffix](path, {"eps_r": EPS_R[0], "std": EPS_R[1].real, "x": axis, "y": axis})
+    np.testing.assert_allclose(read_map(path, GEOMETRY), EPS_R[0])
+    wider = read_map(path, GEOMETRY.replace(size=0.6, pixels=6))
+    np.testing.assert_allclose(wider, np.pad(EPS_R[0], 1, constant_values=np.nan))
+
+
+def test_an_array_ascends_unless_it_says_otherwise(tmp_path):
+    np.save(tmp_path / "a.npy", EPS_R[0].conj())
+    np.testing.assert_allclose(read_map(tmp_path / "a.npy", GEOMETRY, "engineering"), EPS_R[0])
+    path = save(tmp_path, region=np.tri(4, dtype=bool), rows="descending")
+    np.testing.assert_array_equal(read_map(path, GEOMETRY), np.tri(4)[::-1])
+
+
+def test_a_grid_has_its_top_first_and_keeps_empty_cells(tmp_path):
+    rows = [[None] * 4, [None, 2, 3, 4], [5, "6+1i", 7, "NaN"], [8, 9, 10, 11]]
+    nan = np.nan
+    expected = np.array([[8, 9, 10, 11], [5, 6 + 1j, 7, nan], [nan, 2, 3, 4], [nan] * 4])
+    lines = [",".join(str(cell or "") for cell in row) + "\n" for row in rows]
+    (tmp_path / "a.csv").write_text("".join(lines))
+    book = Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    for name in ("a.csv", "a.xlsx"):
+        np.testing.assert_allclose(read_map(tmp_path / name, GEOMETRY), expected)
+    coarse = read_map(tmp_path / "a.csv", GEOMETRY.replace(pixels=2))
+    np.testing.assert_allclose(coarse, [[7 + 0.25j, 28 / 3], [nan, 3.5]])
+    with pytest.raises(ValueError, match="NaN in the corners"):
+        read_map(tmp_path / "a.xlsx", GEOMETRY.replace(pixels=8))

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 from scipy.io import loadmat, savemat
 from scipy.special import hankel1
 
-from isp.data.readers import read_geometry, read_measurement
+from isp.data.readers import read_geometry, read_measurement, read_recording
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry, ring
+from isp.physics.media import Debye
 from isp.physics.series import disk_series
 
 HERTZ = np.array([2e9, 3e9])
@@ -223,13 +225,18 @@ def test_geometry_from_yaml_and_from_a_measurement(tmp_path):
     ("text", "message"),
     [
         (RIG + "backgrund: 2", "unknown key backgrund; expected background"),
-        (RIG + "kernel: !!python/object/apply:print [1]", "cannot read the YAML"),
+        (RIG + "kernel: !!python/object/apply:print [1]", "kernel must be one of"),
         (RIG.replace("count: 3", "count: 5"), "the file has 3 sources, but the geometry has 5"),
         (RIG.replace("start: 10", "start: 11"), "disagree on sources"),
         (RIG.replace("3 GHz", "4 GHz"), "there are 2, 3 GHz"),
         (RIG + "mask: [[1, 0]]", "mask has shape"),
         (RIG + "size_mm: 100", "size_mm is given twice"),
-        (RIG + "polarization: TE", "TE polarisation"),
+        (RIG + "polarization: circular", "either TM or TE"),
+        (RIG + "antennas: {count: 3, radius: 1}", "either antennas, or"),
+        (RIG + "region: {radus: 0.1}", "unknown key region.radus; expected radius"),
+        (RIG + "background: [2, 3, 4]", "3 values for 2 frequencies"),
+        (RIG + "background: {eps_inf: 7, delta_eps: 30, tau: 102}", "tau, in seconds"),
+        (RIG.replace("physics", "engineering"), "disagree on time_convention"),
         ("[1, 2]", "name: value"),
     ],
 )
@@ -275,12 +282,12 @@ def test_a_table_with_positions_needs_no_options(tmp_path):
         (lambda rows: rows[:-1], "line 24: the file is truncated"),
         (lambda rows: rows[:-4], "truncated"),
         (lambda rows: [*rows, rows[2]], "line 26 duplicates .* line 3"),
-        (lambda rows: [rows[0], "1,1,2,inf,0", *rows[2:]], "line 2: column 4"),
-        (lambda rows: [rows[0], "1,1,2,,", *rows[2:]], "line 2: column 4"),
+        (lambda rows: [rows[0], "1,1,2,inf,0", *rows[2:]], "line 2"),
+        (lambda rows: [rows[0], "1,1,2,,", *rows[2:]], "line 2"),
         (lambda rows: [rows[0], "n/a,n/a,2,n/a,n/a", *rows[2:]], "line 2"),
         (lambda rows: [*rows, "1,9,2,1,1"], "line 26: receiver 9"),
-        (lambda rows: [*rows[:3], "#N/A,3,2,1,1", *rows[4:]], "line 4: column 1"),
-        (lambda rows: [rows[0], "1,1,2,(0.1),1", *rows[2:]], "line 2: column 4"),
+        (lambda rows: [*rows[:3], "#N/A,3,2,1,1", *rows[4:]], "line 4: source"),
+        (lambda rows: [rows[0], "1,1,2,(0.1),1", *rows[2:]], "line 2"),
         (lambda rows: [rows[0], '"1,001",1,2,1,1', *rows[2:]], "line 2: .* thousands"),
         (lambda rows: rows[1:], "no header"),
     ],
@@ -313,3 +320,172 @@ def test_wei_and_chens_scene_fits_the_exact_series(shared_data, tmp_path):
     _, radius, x, y, eps_r = disks[scene][0]
     exact = disk_series(measurement.geometry, radius, eps_r, (x, y))
     assert np.linalg.norm(measurement.e_sca_mea - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def read_rows(tmp_path, rows, rig=RIG, **options):
+    path, rig = write(tmp_path, "a.csv", rows), write(tmp_path, "a.yaml", rig)
+    return read_measurement(path, geometry=rig, **options)
+
+
+def with_column(name, value):
+    header, *rows = numbered_rows()
+    return [f"{header},{name}", *(f"{row},{value}" for row in rows)]
+
+
+PLACES = {
+    "column": with_column,
+    "above": lambda name, value: [f"# {name}: {value}", *numbered_rows()],
+    "cells": lambda name, value: [f"{name},{value},,,", *numbered_rows()],
+    "bare": lambda name, value: [f"% {name} {value}", *numbered_rows()],
+    "second": lambda name, value: [f"# operator: me, {name} = {value}", *numbered_rows()],
+    "in the header": lambda name, value: with_column(f"{name}={value}", ""),
+    "below": lambda name, value: [numbered_rows()[0], f"# {name}: {value}", *numbered_rows()[1:]],
+    "footer": lambda name, value: [*numbered_rows(), f"{name},{value}"],
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_setting_is_used_or_named_wherever_it_stands(tmp_path, place):
+    for name, value in {"background": 78, "amplitude": 5, "polarisation": "TE"}.items():
+        geometry = read_rows(tmp_path, PLACES[place](name, value)).geometry
+        assert getattr(geometry, name) == value
+    for name in ("backgound", "liquid permittivity", "conductivity", "amplitud"):
+        with pytest.raises(ValueError, match=f"{name} may state"):
+            read_rows(tmp_path, PLACES[place](name, 78))
+
+
+def test_a_near_miss_can_be_used_or_set_aside(tmp_path):
+    path = save(tmp_path, "v5.mat", medium=4, eps_r=3, model="test", row=2, notes=[{"a": 1}, "b"])
+    assert read_geometry(path, variables=["background:medium"]).background == 4
+    check(read_measurement(path, variables=["unused:medium"]))
+
+
+def test_a_setting_stated_twice_must_agree(tmp_path):
+    assert (
+        read_rows(tmp_path, ["eps_b: 4.0", *with_column("background", 4)]).geometry.background == 4
+    )
+    with pytest.raises(ValueError, match="background and eps_b differ"):
+        read_rows(tmp_path, ["eps_b: 5", *with_column("background", 4)])
+    with pytest.raises(ValueError, match="disagree on background"):
+        read_rows(tmp_path, with_column("background", 4), RIG + "background: 5")
+
+
+def test_a_background_follows_its_frequencies(tmp_path):
+    header, *rows = numbered_rows()
+    rows = [f"{header},background", *(f"{row},{row.split(',')[2]}+1i" for row in rows[::-1])]
+    assert read_rows(tmp_path, rows).geometry.background == (2 + 1j, 3 + 1j)
+    path = save(tmp_path, e_sca=FIELD[::-1], frequency_hz=HERTZ[::-1], background=[3, 2])
+    assert read_geometry(path).background == (2, 3)
+    assert read_geometry(path, frequencies=3).background == 3
+    path = save(tmp_path, e_sca=FIELD[::-1], frequency_hz=HERTZ[::-1])
+    for rig in ("background: [2, 3]", "{frequency_ghz: [3, 2], background: [3, 2]}"):
+        assert read_geometry(path, geometry=write(tmp_path, "a.yaml", rig)).background == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "region"),
+    [
+        ("{radius: 4 cm, center: [10 mm, 0]}", {"radius": 0.04, "centre": (0.01, 0)}),
+        ("{outline_cm: [[0, 0], [4, 0], [0, 4]]}", {"outline": [[0, 0], [0.04, 0], [0, 0.04]]}),
+        ("[[1, 0], [0, 0]]", np.array([[True, False], [False, False]])),
+    ],
+)
+def test_a_tank_from_yaml(tmp_path, text, region):
+    rig = f"""
+        frequency: [1 GHz, 2 GHz]
+        antennas: {{count: 5, radius: 90 mm}}
+        size: 120 mm
+        region: {text}
+        background: {{eps_inf: 7, delta_eps: 30, tau: 100 ps, conductivity: 200 mS/m}}
+        polarisation: te
+    """
+    antennas, medium = ring(5, 0.09), Debye(7, 30, 1e-10, 0.2)
+    more = {"background": medium, "region": region, "polarisation": "TE"}
+    expected = Geometry(SPEED_OF_LIGHT / np.array([1e9, 2e9]), 0.12, 64, antennas, antennas, **more)
+    assert not expected.differences(read_geometry(write(tmp_path, "a.yaml", rig)))
+
+
+FORMS = {
+    "e_sca": lambda e: [str(e)],
+    "Scattered": lambda e: [f"{e.real}{e.imag:+}i"],
+    "magnitude,phase (°)": lambda e: [abs(e), np.angle(e, deg=True)],
+    "amplitude,phase_rad": lambda e: [abs(e), np.angle(e)],
+    "Es (dB),Es phase (deg)": lambda e: [20 * np.log10(abs(e)), np.angle(e, deg=True)],
+}
+
+
+@settings(max_examples=30)
+@given(
+    form=st.sampled_from(list(FORMS)),
+    separator=st.sampled_from([",", ";", "\t", "xlsx"]),
+    order=st.permutations(range(FIELD.size)),
+    unit=st.sampled_from([("m", 1), ("mm", 1e3), ("µm", 1e6)]),
+)
+def test_any_form_of_a_table_gives_the_same_field(tmp_path_factory, form, separator, order, unit):
+    places = [f"{antenna} {axis} ({unit[0]})" for antenna in ("Tx", "Rx") for axis in "xy"]
+    rows = [["f (GHz)", *places, *form.split(",")]]
+    for f, s, r in np.transpose(np.unravel_index(order, FIELD.shape)):
+        positions = np.r_[GEOMETRY.sources[s], GEOMETRY.receivers[r]] * unit[1]
+        rows.append([HERTZ[f] / 1e9, *positions, *FORMS[form](FIELD[f, s, r])])
+    path = tmp_path_factory.mktemp("table") / ("a.xlsx" if separator == "xlsx" else "a.csv")
+    if separator == "xlsx":
+        book = Workbook()  # the settings are on a sheet of their own
+        book.active.append(["time_convention", "physics"])
+        list(map(book.create_sheet().append, rows))
+        book.save(path)
+    else:
+        lines = [separator.join(map(str, row)) for row in [*rows, ["time_convention", "physics"]]]
+        path.write_text("\n".join(lines), encoding="utf-8-sig")
+    check(read_measurement(path, size=0.2))
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [("mag,phase", "phase needs _deg or _rad"), ("mag,phase_deg", "end its name in _db")],
+)
+def test_unclear_units_of_magnitude_and_phase_stop(tmp_path, header, message):
+    value = -40 if "deg" in header else 1
+    rows = [f"{row.rsplit(',', 2)[0]},{value},3" for row in numbered_rows()[1:]]
+    with pytest.raises(ValueError, match=message):
+        read_rows(tmp_path, [f"source,receiver,frequency_ghz,{header}", *rows])
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("name", ["a.csv", "a.yaml", "a.s2p"])
+def test_text_must_be_utf_8(tmp_path, name, encoding):
+    (tmp_path / name).write_text("size: 5 µm\n", encoding=encoding)
+    with pytest.raises(ValueError, match="save it as UTF-8"):
+        read_geometry(tmp_path / name)
+
+
+def test_a_total_field_alone_is_read_but_not_imaged(tmp_path):
+    path = save(tmp_path, e_sca=None, e_tot=FIELD.conj(), time_convention="engineering")
+    recording = read_recording(path, {}, {})
+    assert recording.total and recording.e_inc is None and not recording.phaseless
+    np.testing.assert_array_equal(recording.field, FIELD)
+    with pytest.raises(ValueError, match="empty="):
+        recording.measurement(None)
+
+
+def test_magnitudes_are_read_as_linear_amplitudes(tmp_path):
+    fields = {"total_power_db": 20 * np.log10(abs(FIELD)), "e_inc": 2 * abs(FIELD)}
+    recording = read_recording(save(tmp_path, e_sca=None, time_convention=None, **fields), {}, {})
+    assert recording.phaseless
+    np.testing.assert_allclose([recording.field, recording.e_inc / 2], [abs(FIELD)] * 2)
+
+
+def test_self_terms_need_not_be_finite(tmp_path):
+    rows = [f"{s},{r},{'NaN' if s == r else s},{r}" for s in (1, 2, 3) for r in (1, 2, 3)]
+    rig = "{antennas: {count: 3, radius: 1}, wavelength: 1, size: 1, time_convention: physics}"
+    measurement = read_rows(tmp_path, ["tx,rx,re,im", *rows], rig)
+    np.testing.assert_array_equal(measurement.geometry.mask, ~np.eye(3, dtype=bool))
+    np.testing.assert_array_equal(measurement.e_sca_mea[0], [0, 1 + 2j, 1 + 3j])
+
+
+def test_matlab_objects_matter_only_if_needed(shared_data, tmp_path):
+    path = shared_data / "files/datetime_extra.mat"
+    assert read_measurement(path).e_sca_mea.shape == (8, 60)
+    with pytest.raises(ValueError, match="MATLAB object"):
+        read_measurement(path, variables=["background:measured_on"])
+    with pytest.raises(ValueError, match="save -v7"):
+        read_measurement(write(tmp_path, "a.mat", "# Created by Octave 8.4.0\n"))

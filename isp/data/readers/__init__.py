@@ -7,15 +7,16 @@ from typing import Any
 from isp.data.measurement import Measurement
 from isp.data.readers.arrays import read_arrays
 from isp.data.readers.containers import YAML_SUFFIXES
-from isp.data.readers.contents import open_contents
-from isp.data.readers.fresnel import is_fresnel, read_fresnel
+from isp.data.readers.contents import naming, open_contents
+from isp.data.readers.fresnel import read_fresnel
 from isp.data.readers.longform import read_longform
-from isp.data.readers.maps import Maps
-from isp.data.readers.recording import Setup, build_geometry
-from isp.data.readers.setup import given_setup, merge
+from isp.data.readers.maps import Maps, read_map
+from isp.data.readers.recording import Recording, Setup, build_geometry, merge
+from isp.data.readers.stated import given_setup
+from isp.data.readers.touchstone import SUFFIX, read_touchstone
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry
 
-__all__ = ["Maps", "read_geometry", "read_measurement"]
+__all__ = ["Maps", "read_geometry", "read_map", "read_measurement", "read_recording"]
 
 
 def read_measurement(
@@ -30,54 +31,39 @@ def read_measurement(
     length_unit: str | None = None,
     frequency_unit: str | None = None,
     scene: int | None = None,
+    polarisation: str | None = None,
+    pairing: str | None = None,
 ) -> Measurement:
-    """Read an Institut Fresnel, .mat, .npz, HDF5 or long-form CSV file.
-
-    Args:
-        size: side of the domain, metres.
-        pixels: cells along a side; 64 unless the file or the geometry says.
-        frequencies: those to keep, in GHz or Hz. Default: the geometry's, or all.
-        geometry: a YAML file or a Geometry, for what the file leaves out.
-        variables: the file's names for ours, as {"e_sca": "E_s"} or ["e_sca:E_s"].
-        axes: the order of source, receiver, frequency and scene in the file's arrays.
-        time_convention: "physics" for exp(-iwt), "engineering" for exp(+iwt).
-        length_unit, frequency_unit: for values that carry no unit of their own.
-        scene: which of a stack, from 0.
-    """
-    stated = {
-        "variables": variables,
-        "axes": axes,
-        "time_convention": time_convention,
-        "length_unit": length_unit,
-        "frequency_unit": frequency_unit,
-        "scene": scene,
-    }
+    """Read a measurement in any format, with the options of docs/measurement-files.md."""
+    stated = dict(locals())
     given = given_setup(geometry, stated)
     if frequencies is None and "wavelength" in given:
         frequencies = list(SPEED_OF_LIGHT / given["wavelength"])
-    with open_contents(path, stated) as contents:
-        if contents.table is None:
-            recording = read_arrays(contents, given)
-        elif is_fresnel(contents):
-            recording = read_fresnel(contents.table)
-            recording.setup = merge(recording.setup, given)
-        else:
-            recording = read_longform(contents, contents.table, given)
-        recording.setup |= _grid(size, pixels)
+    recording = read_recording(path, given, stated)
+    with naming(path):
         return recording.measurement(frequencies)
+
+
+def read_recording(path: str | Path, given: Setup, stated: dict[str, Any]) -> Recording:
+    """A file's fields as they are. `given` is from `given_setup`, and `stated` has the options."""
+    given = given | _grid(stated)
+    if SUFFIX.fullmatch(Path(path).suffix) or Path(path).expanduser().is_dir():
+        with naming(path) as path:
+            return read_touchstone(path, given, stated)
+    with open_contents(path, stated) as contents:
+        if (table := contents.table) is None:
+            return read_arrays(contents, given)
+        return read_fresnel(contents, table, given) or read_longform(contents, table, given)
 
 
 def read_geometry(path: str | Path, **options: Any) -> Geometry:
     """The geometry in a YAML file or a measurement file; options as for `read_measurement`."""
     if Path(path).suffix.lower() not in YAML_SUFFIXES:
         return read_measurement(path, **options).geometry
-    setup = merge({}, given_setup(path, options)) | _grid(
-        options.get("size"), options.get("pixels")
-    )
-    return build_geometry(setup, options.get("frequencies"))[0]
+    given = given_setup(path, options) | _grid(options)
+    with naming(path):
+        return build_geometry(merge({}, given), options.get("frequencies"))[0]
 
 
-def _grid(size: float | None, pixels: int | None) -> Setup:
-    return {
-        name: value for name, value in (("size", size), ("pixels", pixels)) if value is not None
-    }
+def _grid(stated: dict[str, Any]) -> Setup:
+    return {name: stated[name] for name in ("size", "pixels") if stated.get(name) is not None}

@@ -1,10 +1,12 @@
-"""The variables of .mat, .npz, HDF5 and YAML files. Opening one runs no code and no other file.
+"""Opens .mat, .npz, HDF5, YAML and text files, which runs no code and reads no other file.
 
 Members of structs, groups and mappings are named `outer.inner`, and so are HDF5 attributes.
+Each variable has a loader, so that one which cannot be read matters only if it is needed.
 """
 
+import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,10 +19,12 @@ from isp import checks
 
 Loaders = dict[str, Callable[[], Any]]
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
+MOST_ALIASES = 20  # nested ones expand exponentially
+MATLAB_OBJECT = "it is a MATLAB object; save text as 'char' and numbers as plain arrays"
 
 
 @contextmanager
-def decoding(what: str) -> Iterator[None]:
+def decoding(what: str = "the file, which may be truncated or damaged") -> Iterator[None]:
     """The libraries raise errors of many types on damaged files: make each a ValueError."""
     try:
         yield
@@ -28,109 +32,100 @@ def decoding(what: str) -> Iterator[None]:
         raise ValueError(f"cannot read {what}: {' '.join(str(error).split())}") from error
 
 
+def read_text(path: Path) -> str:
+    with suppress(UnicodeDecodeError):
+        if "\0" not in (text := path.read_text(encoding="utf-8-sig")):
+            return text.replace("\u00a0", " ")
+    raise ValueError('the file is not UTF-8 text: save it as UTF-8 (in Excel, as "CSV UTF-8")')
+
+
 def open_container(path: Path, stack: ExitStack) -> Loaders | None:
-    """A loader for each variable, valid until `stack` closes; None if the file is none of ours."""
+    """A loader for each variable, valid until `stack` closes; None if the file may be a table."""
+    if path.suffix.lower() in YAML_SUFFIXES:
+        return _yaml(read_text(path))
     file = stack.enter_context(path.open("rb"))
-    magic = file.read(6)
-    file.seek(0)
-    with decoding("the file, which may be truncated or damaged"):
+    magic = file.peek(6)[:6]
+    with decoding():
         if h5py.is_hdf5(path):
             return _hdf5(stack.enter_context(h5py.File(file)), matlab=magic == b"MATLAB")
         if magic.startswith(b"PK"):
             archive = stack.enter_context(np.load(file, allow_pickle=False))
-            return {
-                member.filename.removesuffix(".npy"): partial(_member, archive, member)
-                for member in archive.zip.infolist()
-            }
+            members: Loaders = {name: partial(archive.get, name) for name in archive.files}
+            return None if "xl/workbook.xml" in members else members
         if magic == b"\x93NUMPY":
-            return {"array": partial(np.load, file, allow_pickle=False)}
-        if magic == b"MATLAB" or path.suffix.lower() == ".mat":
-            return _matlab(path)
+            return {"array": partial(np.load, path, allow_pickle=False)}
+        if magic == b"MATLAB":
+            return _matlab(file)
+    if path.suffix.lower() == ".mat":
+        raise ValueError("not a binary .mat file: in MATLAB or Octave, save it with `save -v7`")
     return None
 
 
-class _StrictLoader(yaml.SafeLoader):
-    """Refuses repeated keys, and reads neither 045 in base 8 nor 10:10:50 in base 60."""
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text, so that 045 is not read in base 8, and refuses repeated keys."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         keys = [key.value for key, _ in node.value]
         if repeated := [key for key in keys if keys.count(key) > 1]:
             raise ValueError(f"{repeated[0]} is given twice")
-        return super().construct_mapping(node, deep)
+        mapping = super().construct_mapping(node, deep)
+        return {key: value for key, value in mapping.items() if value not in ("", "~", "null")}
 
 
-_StrictLoader.add_constructor(
-    "tag:yaml.org,2002:int",
-    lambda _, node: int(node.value) if node.value.lstrip("+-").isdigit() else node.value,
-)
-
-
-def open_yaml(path: Path) -> Loaders:
+def _yaml(text: str) -> Loaders:
+    checks.integer("the number of aliases", len(re.findall(r"[\s\[,]\*\w", text)), 0, MOST_ALIASES)
     with decoding("the YAML"):
-        content = yaml.load(path.read_bytes(), _StrictLoader)
-        checks.fits_memory("expanding its aliases", 1000 * _count(content, {}))
+        content = yaml.load(text, _TextLoader)
     if not isinstance(content, dict):
         raise ValueError("a geometry file must hold lines of the form `name: value`")
     return dict(_flatten("", content))
 
 
-def _count(value: Any, seen: dict[int, int]) -> int:
-    if isinstance(value, dict | list) and id(value) not in seen:
-        items = value.values() if isinstance(value, dict) else value
-        seen[id(value)] = 1 + sum(_count(item, seen) for item in items)
-    return seen.get(id(value), 1)
+def _matlab(file: Any) -> Loaders:
+    from scipy.io.matlab import loadmat, varmats_from_mat
+
+    loaders: Loaders = {}
+    for name, alone in varmats_from_mat(file):
+        try:
+            loaders.update(_flatten("", loadmat(alone)))
+        except (TypeError, ValueError, MemoryError) as error:  # truncation is an OSError
+            loaders[name] = partial(ValueError, str(error))
+    return loaders
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
-    if isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
-        value = {field: value[field].item() for field in value.dtype.names}
-    if isinstance(value, dict):
+    if type(value).__name__ == "MatlabOpaque":  # SciPy keeps its name in its first field
+        yield value[0][0].decode() if name == "None" else name, partial(ValueError, MATLAB_OBJECT)
+    elif isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+        yield from _flatten(name, {field: value[field].item() for field in value.dtype.names})
+    elif isinstance(value, dict):
         for key, item in value.items():
-            if not str(key).startswith("_"):  # MATLAB's __header__, Hydra's _target_
+            if not key.startswith("_"):  # MATLAB's __header__, Hydra's _target_
                 yield from _flatten(f"{name}.{key}".lstrip("."), item)
-    elif value is not None:
+    else:
         yield name, lambda: value
 
 
-def _member(archive: Any, member: Any) -> np.ndarray:
-    checks.fits_memory("it", 4 * member.file_size)
-    return archive[member.filename]
-
-
-def _matlab(path: Path) -> Loaders:
-    from scipy.io import loadmat, whosmat
-
-    for name, shape, _ in whosmat(path, appendmat=False):
-        checks.fits_memory(name, 64 * np.prod(shape, dtype=float))
-    return dict(_flatten("", loadmat(path, appendmat=False)))
-
-
 def _hdf5(file: h5py.File, matlab: bool) -> Loaders:
-    loaders: Loaders = {}
-
-    def add(name: str, node: Any) -> None:
-        name = name.replace("/", ".")
-        if name.startswith("#"):  # MATLAB's store of cells' contents
-            return
+    nodes, loaders = {"": file}, Loaders()
+    file.visititems(nodes.__setitem__)  # follows no external link
+    for path, node in nodes.items():
         if isinstance(node, h5py.Dataset):
-            loaders[name] = partial(_dataset, node, matlab)
+            loaders[path.replace("/", ".")] = partial(_dataset, node, matlab)
         for key in node.attrs:
-            if not key.startswith(("MATLAB_", "H5PATH")):
-                loaders[f"{name}.{key}".lstrip(".")] = partial(node.attrs.get, key)
-
-    add("", file)
-    file.visititems(add)  # follows no external link
-    return loaders
+            loaders[f"{path}/{key}".replace("/", ".").lstrip(".")] = partial(node.attrs.get, key)
+    return {key: loaders[key] for key in loaders if not re.search("^#|MATLAB_|H5PATH", key)}
 
 
 def _dataset(dataset: h5py.Dataset, matlab: bool) -> Any:
     if dataset.is_virtual or dataset.external:
         raise ValueError("its values are in another file")
+    if "MATLAB_object_decode" in dataset.attrs:
+        raise ValueError(MATLAB_OBJECT)
     checks.fits_memory("it", max(64, dataset.dtype.itemsize) * np.prod(dataset.shape, dtype=float))
-    values = np.asarray(dataset[()])
+    values, kind = np.asarray(dataset[()]), dataset.attrs.get("MATLAB_class")
     if values.dtype.names and {"real", "imag"} == set(values.dtype.names):
         values = values["real"] + 1j * values["imag"]
-    kind = dataset.attrs.get("MATLAB_class")
     if kind in (b"cell", "cell"):
         return [_dataset(dataset.file[reference], matlab) for reference in values.flat]
     if kind in (b"char", "char"):
