@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from isp.data.measurement import Measurement as Measurement
     from isp.data.readers import read_measurement as read_measurement
     from isp.data.scene_set import SceneSet as SceneSet
+    from isp.difference import Difference as Difference
     from isp.metrics import score as score
     from isp.physics.forward import Fields as Fields
     from isp.physics.forward import simulate as simulate
@@ -26,6 +27,7 @@ __version__ = "0.2.0"
 
 _HOMES = {
     "Debye": "physics.media",
+    "Difference": "difference",
     "Fields": "physics.forward",
     "Geometry": "physics.geometry",
     "Measurement": "data.measurement",

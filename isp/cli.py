@@ -23,7 +23,9 @@ from omegaconf.errors import OmegaConfBaseException
 from isp.options import CONF, check
 
 PATH_OPTION = re.compile(
-    r"(\+*(?:[\w.]+\.)?(?:output|name|data_dir|input|init|checkpoint|folder|path|(?<=\.)geometry))=([^'\"].*)"
+    r"(\+*(?:[\w.]+\.)?"
+    r"(?:output|name|data_dir|input|init|checkpoint|folder|path|(?<=\.)geometry"
+    r"|empty|reference|cylinder|pairing|known|(?:start|region)(?!=[\d.e-]+$|=\{)))=([^'\"].*)"
 )
 GEOMETRY_FILE = re.compile(r"geometry=(.*\.\w+['\"]?)")
 SOLVER_LIST = re.compile(r"solvers=(?!.*[\[,]\s*['\"])\[([^][{}]+)\]")  # of bare names and paths

@@ -73,5 +73,8 @@ def digest(content: Any) -> str:
 
 
 def file_digest(path: str | Path) -> str:
-    with Path(path).open("rb") as file:
+    """A short hash of a file's bytes, or of those of a folder's files."""
+    if (path := Path(path).expanduser()).is_dir():
+        return digest({f.name: file_digest(f) for f in path.glob("[!.]*") if f.is_file()})
+    with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -206,5 +206,7 @@ class MeasurementLoss:
 
 @derived
 def _sensitivity(ops: Operators) -> float:
-    sources, receivers = (abs2(f.to(torch.complex128)) for f in (ops.e_inc, ops.receiver_rows))
-    return float((ops.mask.double() @ receivers.flatten(1) * sources.flatten(1)).sum(0).mean())
+    sources, receivers = (
+        abs2(ops.flat(f).to(torch.complex128)) for f in (ops.e_inc, ops.receiver_rows)
+    )
+    return float((ops.mask.double() @ receivers * sources).sum()) / ops.geometry.pixels**2

@@ -36,6 +36,8 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
     "input": checks.text,
     "checkpoint": checks.text,
     "init": checks.text,
+    **dict.fromkeys(("empty", "reference", "cylinder", "pairing", "known"), checks.text),
+    **dict.fromkeys(("self_terms", "phaseless", "mat"), checks.flag),
     "snr": lambda name, value: checks.interval(name, _each(checks.snr)(name, value)),
     "test_snr": lambda name, value: value == "auto" or _each(checks.snr)(name, value),
     "seed": partial(checks.integer, low=0, high=2**32 - 1),
@@ -60,7 +62,10 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
     "trainer.preload": checks.flag,
     "trainer.compile": checks.flag,
 }
-NULLABLE = ("checkpoint", "init", "snr", "test_snr", "size", "pixels", "data.", "optimizer.clip")
+NULLABLE = (
+    *("checkpoint", "init", "snr", "test_snr", "size", "pixels", "data.", "optimizer.clip"),
+    *("empty", "reference", "cylinder", "pairing", "known", "self_terms", "phaseless"),
+)
 
 
 def check(command: str, config: DictConfig) -> None:

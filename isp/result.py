@@ -10,11 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from isp import checks, devices
+from isp import checks, devices, progress
 from isp.data.results import WRITERS
-from isp.physics.arrays import Array, rms
+from isp.physics.arrays import Array, as_numpy, rms
 from isp.physics.geometry import Geometry
+from isp.physics.media import conductivity
 from isp.physics.physics import Physics
+from isp.report import profile
 from isp.solvers import trust
 from isp.solvers.base import Problem, Solution, Solver
 from isp.solvers.outliers import describe
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PICTURES = (".png", ".pdf", ".svg")
+VERDICT = ("misfit", "converged", "trusted")
 SOLVED_TO_PRINT = 16  # scenes, at most, so that printing takes seconds
 MISFIT_TOLERANCE = 1e-3  # of the forward solve behind a misfit
 T = TypeVar("T")
@@ -32,7 +35,8 @@ T = TypeVar("T")
 def _solving(method: Callable[["Result"], T]) -> Callable[["Result"], T]:
     """Run as `reconstruct` runs a solver."""
     advice = "give fewer scenes at once, or fewer pixels"
-    return devices.memory_errors(advice)(devices.full_precision()(torch.no_grad()(method)))
+    method = progress.shown("Judging the image")(torch.no_grad()(method))
+    return devices.memory_errors(advice)(devices.full_precision()(method))
 
 
 class Result:
@@ -64,9 +68,43 @@ class Result:
         self.history = self._each("history", [])
 
     @property
+    def frequency(self) -> float:
+        """The one nearest the band's middle, in Hz, to which the maps refer."""
+        return self.geometry.frequencies[self.geometry.middle]
+
+    @property
     def eps_r(self) -> Array:
         """The relative permittivity, (..., N, N)."""
         return self.geometry.eps_background * (1 + self.chi)
+
+    @property
+    def conductivity(self) -> Array:
+        """w eps_0 Im eps_r, in S/m, (..., N, N)."""
+        return conductivity(self.eps_r, self.frequency)
+
+    @property
+    def spectrum(self) -> Array:
+        """eps_r at each of the geometry's frequencies, (..., F, N, N), by the fitted dispersion."""
+        pairs = zip(self._scenes, self._chi, strict=True)
+        chi = torch.stack([scene.physics.contrast(x) for scene, x in pairs])
+        backgrounds = torch.tensor(self.geometry.backgrounds).to(chi)[:, None, None]
+        return self._shaped(backgrounds * (1 + chi.view(len(chi), -1, *chi.shape[-2:])))
+
+    def profile(self, cut: Any = None, scene: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Points (K, 2) on a straight line, in metres, and eps_r there; or its change.
+
+        Args:
+            cut: the line's ends, [x0, y0, x1, y1]. By default it crosses the square through the
+                centre and the strongest part.
+            scene: which of several, in flat order.
+        """
+        chi = as_numpy(self._chi[self._index(scene)])
+        image = self.geometry.eps_background * (chi + (self._physics.knowledge.base is None))
+        if cut is None:
+            return profile.along(
+                profile.through_peak(abs(chi), self.geometry), image, self.geometry
+            )
+        return profile.along(profile.ends_of(cut, self.geometry), image, self.geometry)
 
     @property
     def judged(self) -> bool:
@@ -76,7 +114,7 @@ class Result:
     @property
     def misfit(self) -> Array:
         """||simulate(chi) - E_sca_mea|| / ||E_sca_mea||, (...), as the RMS over frequencies."""
-        return self._shaped(rms(torch.cat(self._misfits)))
+        return self._shaped(rms(self._misfits))
 
     @property
     def noise(self) -> Array:
@@ -108,7 +146,7 @@ class Result:
         pairs = self.geometry.mask.sum()
         shares = [1 - scene.physics.geometry.mask.sum() / pairs for scene in self._scenes]
         findings = self._each("findings", None)
-        return list(map(trust.doubts, self._scenes, self._chi, findings, shares))
+        return list(map(trust.doubts, self._scenes, self._chi, self._misfits, findings, shares))
 
     @property
     def outliers(self) -> list[str]:
@@ -124,7 +162,7 @@ class Result:
 
     def __repr__(self) -> str:
         count, pixels = len(self._chi), self.geometry.pixels
-        eps_r, noise = _numpy(self.eps_r), _numpy(self.noise)
+        eps_r, noise = as_numpy(self.eps_r), as_numpy(self.noise)
 
         def tally(flags: Array) -> str:
             return (
@@ -132,7 +170,8 @@ class Result:
             )
 
         lines = [
-            f"{self.method}: {count} scene{'s' * (count > 1)} on {pixels} x {pixels} cells",
+            f"{self.method}: {count} scene{'s' * (count > 1)} on {pixels} x {pixels} cells"
+            + f", at {self.frequency / 1e9:.4g} GHz" * self.geometry.multifrequency,
             f"eps_r      {_span(eps_r.real, '.3g')}, imaginary part {_span(eps_r.imag, '.3g')}",
             f"noise      {'unknown' if np.isnan(noise).any() else _span(noise, '.1%')}",
             f"converged  {tally(self.converged)}",
@@ -143,7 +182,7 @@ class Result:
                 f"left out   {self.outliers[0] if count == 1 else f'outliers of {scenes} scenes'}"
             )
         if self.judged or count <= SOLVED_TO_PRINT or "_misfits" in vars(self):
-            lines.append(f"misfit     {_span(_numpy(self.misfit), '.1%')}")
+            lines.append(f"misfit     {_span(as_numpy(self.misfit), '.1%')}")
             lines.append(f"trusted    {tally(self.trusted)}")
             lines += [f"doubt      {doubt}" for doubt in self.doubts[0] if count == 1]
         else:
@@ -152,72 +191,77 @@ class Result:
 
     def title(self, scene: int | None = None) -> str:
         """A scene's method, misfit and convergence, in one line."""
-        verdict = self._scene(scene)[1]
-        status = "converged" if verdict["converged"] else "not converged"
-        return f"{self.method}, misfit {verdict['misfit']:.1%}, {status}"
+        index = self._index(scene)
+        status = "converged" if as_numpy(self.converged).flat[index] else "not converged"
+        return f"{self.method}, misfit {as_numpy(self.misfit).flat[index]:.1%}, {status}"
 
-    def plot(self, scene: int | None = None, title: str | None = None) -> "Figure":
-        """A picture of Re and Im eps_r, its uncertainty, the misfit by iteration, and any doubts.
+    def plot(self, scene: int | None = None, title: str | None = None, cut: Any = None) -> "Figure":
+        """A picture of the permittivity, conductivity and uncertainty, a `profile`, and any doubts.
 
         A notebook shows it; elsewhere, use `save` or the figure's `savefig`.
 
         Args:
-            scene: which of several, in flat order.
+            scene, cut: as for `profile`.
         """
-        from isp.report.figures import inversion  # `import isp` loads no matplotlib
+        from isp.report.inversion import inversion  # `import isp` loads no matplotlib
 
-        arrays, title = self._scene(scene)[0], title or self.title(scene)
-        history, doubts = arrays["misfit_history"], self.doubts[scene or 0]
-        left_out = self.outliers[scene or 0]
-        title += f"; left out: {left_out}" * bool(left_out)
-        return inversion(arrays["eps_r"], arrays["std"], self.geometry, history, title, doubts)
+        index, title = self._index(scene), title or self.title(scene)
+        title += f"; left out: {self.outliers[index]}" * bool(self.outliers[index])
+        return inversion(self._scene(index, cut)[0], self.geometry, title, self.doubts[index])
 
-    def save(self, path: str | Path, scene: int | None = None) -> None:
+    def save(self, path: str | Path, scene: int | None = None, cut: Any = None) -> None:
         """Write arrays to .h5, .mat or .npz, or the picture to .png, .pdf or .svg.
 
         Args:
-            scene: which of several, in flat order. Without it, arrays hold every scene.
+            scene, cut: as for `profile`. Without `scene`, arrays hold every scene.
         """
         path = Path(path).expanduser()
         suffix = checks.choice("the file's suffix", path.suffix.lower(), (*WRITERS, *PICTURES))
         if suffix in PICTURES:
             from isp.report.figures import save_figure
 
-            save_figure(self.plot(scene), path)
+            save_figure(self.plot(scene, cut=cut), path)
+        elif scene is None and len(self._chi) > 1:
+            verdicts = {name: as_numpy(getattr(self, name)) for name in (*VERDICT, "left_out")}
+            WRITERS[suffix](path, self._maps() | verdicts | self._axes, method=self.method)
         else:
-            whole = scene is None and len(self._chi) > 1
-            arrays, verdict = self._all_scenes() if whole else self._scene(scene)
+            arrays, verdict = self._scene(self._index(scene), cut)
             WRITERS[suffix](path, arrays, method=self.method, **verdict)
 
-    def _all_scenes(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        names = ("eps_r", "std", "left_out", "misfit", "converged", "trusted")
-        arrays = {name: _numpy(getattr(self, name)) for name in names}
-        return arrays | {"x": self.geometry.axis, "y": self.geometry.axis}, {}
+    def _maps(self) -> dict[str, Any]:
+        return {name: as_numpy(getattr(self, name)) for name in ("eps_r", "conductivity", "std")}
 
-    def _scene(self, scene: int | None) -> tuple[dict[str, Any], dict[str, Any]]:
-        """One scene's arrays, and its verdict."""
+    @property
+    def _axes(self) -> dict[str, Any]:
+        return {"x": self.geometry.axis, "y": self.geometry.axis, "frequency": self.frequency}
+
+    def _index(self, scene: int | None) -> int:
         count = len(self._chi)
         if scene is None and count > 1:
             raise ValueError(f"there are {count} scenes: give scene=0 or another")
-        scene = checks.integer("scene", scene or 0, 0, count - 1)
-        arrays = self._all_scenes()[0]
-        verdict = {n: arrays.pop(n).flat[scene].item() for n in ("misfit", "converged", "trusted")}
-        for name in ("eps_r", "std"):
-            arrays[name] = arrays[name].reshape(self._chi.shape)[scene]
-        arrays["left_out"] = arrays["left_out"].reshape(-1, *self.geometry.data_shape)[scene]
-        return arrays | {"misfit_history": self.history[scene] or [verdict["misfit"]]}, verdict
+        return checks.integer("scene", scene or 0, 0, count - 1)
+
+    def _scene(self, index: int, cut: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """One scene's arrays, and its verdict."""
+        verdict = {name: as_numpy(getattr(self, name)).flat[index].item() for name in VERDICT}
+        arrays = {name: v.reshape(self._chi.shape)[index] for name, v in self._maps().items()}
+        arrays["left_out"] = as_numpy(self.left_out).reshape(-1, *self.geometry.data_shape)[index]
+        arrays["profile_points"], arrays["profile"] = self.profile(cut, index)
+        arrays["misfit_history"] = self.history[index] or [verdict["misfit"]]
+        return arrays | self._axes, verdict
 
     @cached_property
     def _scenes(self) -> list[Problem]:
-        """Each scene's problem, less its outliers."""
+        """Each scene's problem, with its fitted material and without its outliers."""
         problems = (Problem.of(self._physics, data, self._snr) for data, _ in self._parts)
         scenes = chain(*(problem.scenes() for problem in problems))
-        return list(map(Problem.without, scenes, self._each("left_out", None)))
+        fitted = map(Problem.made_of, scenes, self._each("materials", None))
+        return list(map(Problem.without, fitted, self._each("left_out", None)))
 
     @cached_property
     @_solving
-    def _misfits(self) -> list[Tensor]:
-        """(B, F) for each part; infinite for a map too strong to simulate."""
+    def _misfits(self) -> Tensor:
+        """(B, F); infinite for a map too strong to simulate."""
         physics, misfits = self._physics, []
         for data, solution in self._parts:
             misfit = solution.misfit
@@ -225,7 +269,7 @@ class Result:
                 predicted = physics.solve(solution.chi, MISFIT_TOLERANCE, strict=False).data
                 misfit = physics.misfit(predicted, data).nan_to_num(torch.inf, torch.inf)
             misfits.append(misfit.to(data.device))
-        return misfits
+        return torch.cat(misfits)
 
     def _each(self, name: str, default: Any) -> list[Any]:
         """A field of `Solution` for every scene."""
@@ -234,10 +278,6 @@ class Result:
 
     def _flags(self, values: list[Any]) -> Array:
         return self._shaped(torch.tensor(list(map(bool, values))).to(self._chi.device))
-
-
-def _numpy(values: Array) -> np.ndarray:
-    return values.numpy(force=True) if isinstance(values, Tensor) else values
 
 
 def _span(values: np.ndarray, style: str) -> str:

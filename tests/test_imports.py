@@ -13,6 +13,7 @@ LAYERS = [
     {"cli"},
     {"jobs"},
     {"options", "reconstruction"},
+    {"difference"},
     {"result"},
     {"report"},
     {"training"},
@@ -21,7 +22,7 @@ LAYERS = [
     {"models", "losses", "metrics", "scenes"},
     {"physics"},
     {"devices"},
-    {"checks", "files", "weights"},
+    {"checks", "files", "progress", "weights"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 HOMES = {

@@ -3,7 +3,7 @@
 data:
   name: measurements
   folder: ???
-  pattern: null # of the files' names; null takes .mat, .npz, .h5, .hdf5, .csv, .tsv and .exp
+  pattern: null # of the files' names; null takes .mat, .npz, HDF5, .csv, .tsv, .xlsx, .exp and Touchstone
   train: null # most scenes in each split; null takes all
   val: null
   test: null
@@ -17,6 +17,11 @@ data:
   time_convention: null
   length_unit: null
   frequency_unit: null
+  polarisation: null
+  region: null
+  self_terms: null
+  phaseless: null
+  empty: null # a scan with no object, kept outside the folder
 
 # They have their own noise.
 snr: null

@@ -12,3 +12,9 @@ time_convention: null
 length_unit: null
 frequency_unit: null
 scene: null
+polarisation: null
+pairing: null
+region: null
+self_terms: null
+phaseless: null
+empty: null

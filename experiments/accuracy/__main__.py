@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from experiments.accuracy import ideas, learned, measured, ordinary
+from experiments.accuracy import ideas, learned, measured, ordinary, tanks
 from experiments.accuracy.runs import Runs
 
 TABLES = {
     table.__name__: table
     for table in (
         *(ordinary.suite, ordinary.generated, ordinary.strong_austria),
-        *(measured.solvers, measured.rod, measured.trained),
+        *(measured.solvers, measured.rod, measured.trained, tanks.tanks),
         *(learned.hybrid, learned.austria, learned.rivals, learned.ablation, learned.refinement),
         *(ideas.ideas, ideas.no_truth),
     )

@@ -14,11 +14,12 @@ from tqdm.auto import tqdm
 
 from isp import checks
 from isp.data.readers import read_measurement
+from isp.data.readers.touchstone import SUFFIX
 from isp.files import digest
 from isp.physics.geometry import Geometry
 from isp.scenes.family import split_indices
 
-SUFFIXES = (".mat", ".npz", ".h5", ".hdf5", ".csv", ".tsv", ".exp")
+SUFFIXES = (".mat", ".npz", ".h5", ".hdf5", ".csv", ".tsv", ".xlsx", ".exp")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def read_folder(
     """The files in `folder`, one measurement each and all of one set-up, split 80/10/10.
 
     Args:
-        pattern: of the files' names, such as "scan*.txt". Default: any that ends in `SUFFIXES`.
+        pattern: of the files' names, such as "scan*.txt". Default: Touchstone, and `SUFFIXES`.
         options: as for `read_measurement`.
     """
     folder = Path(folder).expanduser()
@@ -67,7 +68,7 @@ def read_folder(
         for path in folder.glob(pattern or "*")
         if path.is_file()
         and not path.name.startswith((".", "~$"))  # hidden files, and a spreadsheet's lock
-        and (pattern or path.suffix.lower() in SUFFIXES)
+        and (pattern or path.suffix.lower() in SUFFIXES or SUFFIX.fullmatch(path.suffix))
     )
     if len(paths) < 3:
         raise ValueError(

@@ -27,6 +27,8 @@ READING = (
     "length_unit",
     "frequency_unit",
     "scene",
+    *("polarisation", "pairing", "region", "self_terms", "phaseless"),
+    *("empty", "reference", "cylinder", "cylinder_radius", "cylinder_eps_r"),
 )
 FOLDER_ARGUMENTS = ("dirpath", "save_dir")  # where Lightning's callbacks and loggers write
 

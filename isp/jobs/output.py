@@ -22,6 +22,9 @@ RECORD = "run.json"
 INCIDENTAL = re.compile(
     r"output|default_output|name|data_dir|device|logger(\..*)?|trainer\.(workers|preload)"
     r"|input|init|solvers|(solver\.)?(checkpoint|trust)|geometry(\..*)?|data\..*(path|folder)"
+    # These count by the set-up and the arrays that they lead to.
+    r"|empty|reference|cylinder.*|pairing|polarisation|phaseless|self_terms|region|known|start"
+    r"|bounds|cut|mat"
     r"|scenes_by_scale\..*"  # in records of BIM's study, whose data.test says the same
 )
 

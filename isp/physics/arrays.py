@@ -42,6 +42,16 @@ def like(result: Tensor, given: Array) -> Array:
     return result if isinstance(given, Tensor) else result.numpy(force=True)
 
 
+def as_numpy(values: Array) -> np.ndarray:
+    return values.numpy(force=True) if isinstance(values, Tensor) else values
+
+
+def contrast_of(eps_r: Tensor, background: complex) -> Tensor:
+    """chi = eps_r / background - 1, exactly zero where they differ by rounding alone."""
+    chi = eps_r / background - 1
+    return chi - (chi * (chi.abs() < 1e-6)).detach()
+
+
 def abs2(values: Tensor) -> Tensor:
     """|z|^2 of a complex tensor, without the square root."""
     return values.real.square() + values.imag.square()

@@ -18,12 +18,12 @@ def backpropagate(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     """chi = sum_s J conj(E) / sum_s |E|^2, with E = E_inc + G_DOI J: (..., S, R) to (..., N, N)."""
     radiated = _tables(ops)[1]
     scale = abs(ops.geometry.amplitude)
-    e_inc = ops.e_inc.flatten(1) / scale
+    e_inc = ops.flat(ops.e_inc) / scale
     images = []
     step = max(1, POINTS_AT_ONCE // e_inc.numel()) if e_sca_mea.is_cpu else 256
     for weights in _fitted(ops, e_sca_mea / scale).reshape(-1, *ops.mask.shape).split(step):
         j, field = weights @ ops.adjoint_rows, (weights @ radiated).add_(e_inc)
-        images.append(divide(*contrast_fit(j, field, -2)))
+        images.append(divide(*contrast_fit(ops.unflat(j), ops.unflat(field), -3)))
     return torch.cat(images).view(e_sca_mea.shape[:-2] + ops.e_inc.shape[1:])
 
 
@@ -48,4 +48,4 @@ def _fitted(ops: Operators, e_sca_mea: Tensor) -> Tensor:
 def _tables(ops: Operators) -> tuple[Tensor, Tensor]:
     """G_mea G_mea^H and G_DOI G_mea^H, transposed. With them BP needs no FFT."""
     rows = ops.receiver_rows
-    return ops.adjoint_rows @ rows.flatten(1).T, ops.g_doi(rows.conj()).flatten(1)
+    return ops.adjoint_rows @ ops.flat(rows).T, ops.flat(ops.g_doi(rows.conj()))

@@ -17,7 +17,8 @@ class DirectSolver:
     """
 
     def __init__(self, ops: Operators, chi: Tensor) -> None:
-        pixels, chi = chi.shape[-1], chi.flatten(1)
+        self.ops, pixels = ops, chi.shape[-1]
+        chi = chi.flatten(1).tile(ops.components)  # a "cell" below is one component in one cell
         count = int((chi != 0).sum(1).max())
         # Smaller supports are padded with cells of air, given a contrast below rounding.
         self.cells = (chi == 0).to(torch.uint8).argsort(dim=1, stable=True)[:, :count]
@@ -26,9 +27,11 @@ class DirectSolver:
         diagonal = 1 / torch.where(self.occupied, chi, torch.finfo(chi.dtype).eps ** 2)
 
         # G[a, b] is the kernel's entry at position[a] - position[b], from its centre.
-        kernel = -ops.kernel.flatten()
-        position = (self.cells // pixels * len(ops.kernel) + self.cells % pixels).int()
-        centred = position + len(kernel) // 2
+        kernel, width = -ops.kernel.flatten(), ops.kernel.shape[-1]
+        cell, part = self.cells % pixels**2, self.cells // pixels**2 * width**2
+        place = cell // pixels * width + cell % pixels
+        position = (place - part).int()
+        centred = (place + ops.components * part + width**2 // 2).int()
 
         self.panels = [(start, min(start + PANEL, count)) for start in range(0, count, PANEL)]
         self.factors = lu = chi.new_empty(len(chi), count, count)
@@ -46,13 +49,13 @@ class DirectSolver:
 
     def __call__(self, incident: Tensor) -> Tensor:
         """J for the incident fields (B, S, N, N), in that shape."""
-        cells = self.cells[:, None].expand(-1, incident.shape[1], -1)
-        x, lu = incident.flatten(2).gather(2, cells).mT.contiguous(), self.factors
+        vectors = self.ops.flat(incident)
+        cells = self.cells[:, None].expand(-1, vectors.shape[1], -1)
+        x, lu = vectors.gather(2, cells).mT.contiguous(), self.factors
         for start, stop in self.panels:
             rest = x[:, start:stop].baddbmm(lu[:, start:stop, :start], x[:, :start], alpha=-1)
             x[:, start:stop] = lu[:, start:stop, start:stop] @ rest
         for start, stop in reversed(self.panels):
             x[:, start:stop] -= lu[:, start:stop, stop:] @ x[:, stop:]
-        j = incident.new_zeros(incident.shape)
-        j.flatten(2).scatter_(2, cells, x.mT * self.occupied[:, None])
-        return j
+        j = vectors.new_zeros(vectors.shape).scatter_(2, cells, x.mT * self.occupied[:, None])
+        return j.view(incident.shape)

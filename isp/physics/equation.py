@@ -38,7 +38,7 @@ class StateEquation:
         self.tolerance = tolerance or TOLERANCE[chi.dtype]
         self.solve: Callable[[Tensor], Tensor]
         if direct:
-            cells = int(chi.count_nonzero(dim=(1, 2)).max())
+            cells = ops.components * int(chi.count_nonzero(dim=(1, 2)).max())
             if (size := cells**2 * chi.itemsize) > MAX_DIRECT_BYTES:
                 devices.fits(f"a direct solve on {cells:,} cells", size, chi.device)
             self.solve = DirectSolver(ops, chi)
@@ -61,22 +61,25 @@ class StateEquation:
             return self._refined(incident / scale) * scale
         j = self.solve(incident)
         # One mixture of the sources shows the residual of all, at the cost of one FFT.
-        index = torch.arange(incident.shape[1], device=j.device)
+        index = torch.arange(len(self.ops.flat(incident[0])), device=j.device)
         mixture = torch.exp(1j * index.square()).to(j.dtype)
-        mixed_incident = _mix(mixture, incident)
+        chi, mixed_incident = self.chi[:, None], self._mix(mixture, incident)
         for _ in range(MAX_CYCLES):
-            mixed = _mix(mixture, j)
-            driven = self.chi * mixed_incident
-            residual = driven + self.chi * self.ops.g_doi(mixed) - mixed
-            size = torch.maximum(energy(driven, 2), energy(mixed, 2))
-            error = float(divide(energy(residual, 2), size).max().sqrt())
+            mixed = self._mix(mixture, j)
+            driven = chi * mixed_incident
+            residual = driven + chi * self.ops.g_doi(mixed) - mixed
+            size = torch.maximum(energy(driven, 3), energy(mixed, 3))
+            error = float(divide(energy(residual, 3), size).max().sqrt())
             if error <= self.tolerance:
                 return j
             if not error < 1:
                 break
-            chi = self.chi[:, None]
             j += self.solve(incident + self.ops.g_doi(j) - divide(j, chi))
         raise self._failure(error)
+
+    def _mix(self, weights: Tensor, fields: Tensor) -> Tensor:
+        """The weighted sum over the sources, (B, C, N, N)."""
+        return self.ops.unflat(torch.bmm(weights.expand(len(fields), 1, -1), self.ops.flat(fields)))
 
     def _failure(self, error: float) -> ConvergenceError:
         return ConvergenceError(
@@ -119,7 +122,7 @@ def equations(
 
 def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[int]]:
     """Indices of the scenes to solve together: those of like support size, for a direct solve."""
-    sizes = chi.count_nonzero(dim=(1, 2)).tolist()
+    sizes = (ops.components * chi.count_nonzero(dim=(1, 2))).tolist()
     budget = (CPU_BATCH_BYTES if chi.is_cpu else _allowance(chi.device)) / chi.itemsize
     batch: list[int] = []
     for index in sorted(range(len(chi)), key=sizes.__getitem__):
@@ -137,10 +140,10 @@ def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[i
 
 def _use_direct(ops: Operators, chi: Tensor, solver: str) -> list[bool]:
     """For each scene, whether to factor: by the two solvers' operation counts, if "auto"."""
-    cells = chi.count_nonzero(dim=(1, 2)).double()
+    cells = ops.components * chi.count_nonzero(dim=(1, 2)).double()
     if solver != "auto":
         return ((cells == 0) | (solver == "direct")).tolist()
-    sources = len(ops.e_inc)
+    sources = len(ops.mask)
     direct = 4 / 3 * cells**3 + (8 * sources + 300) * cells**2
     # GMRES needs a few vectors for each mode that the object holds (Weyl's law).
     phase = abs(ops.geometry.wavenumber * ops.geometry.cell_size) ** 2
@@ -153,8 +156,3 @@ def _use_direct(ops: Operators, chi: Tensor, solver: str) -> list[bool]:
 def _allowance(device: torch.device) -> float:
     """Bytes for the factors, which leave a small GPU room for the fields."""
     return min(MAX_DIRECT_BYTES, devices.memory(device) / 4)
-
-
-def _mix(weights: Tensor, fields: Tensor) -> Tensor:
-    """The weighted sum over sources of fields (B, S, N, N)."""
-    return torch.bmm(weights.expand(len(fields), 1, -1), fields.flatten(2)).view_as(fields[:, 0])

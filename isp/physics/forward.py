@@ -8,7 +8,15 @@ import torch
 from torch import Tensor
 
 from isp import checks, devices
-from isp.physics.arrays import Array, as_complex, check_finite, check_shape, divide, like
+from isp.physics.arrays import (
+    Array,
+    as_complex,
+    check_finite,
+    check_shape,
+    contrast_of,
+    divide,
+    like,
+)
 from isp.physics.equation import SOLVERS, ConvergenceError, InducedCurrent, equations
 from isp.physics.geometry import MAX_PIXELS, Geometry
 from isp.physics.operators import Operators, operators
@@ -49,7 +57,7 @@ class Fields:
 
     Volume fields are computed when first asked for. Where cells were split, they are means over
     each cell of the given grid. With several wavelengths, every array has an axis F after the
-    batch's.
+    batch's. In TE, a volume field has an axis for its x and y parts: (..., S, 2, N, N).
 
     Attributes:
         e_sca_mea: (..., S, R), zero at the pairs that the geometry's mask leaves out.
@@ -90,7 +98,8 @@ class Fields:
         volume = first.currents.new_empty(shape)
         for index, scene in enumerate(self._scenes):
             volume[index] = merge_cells(field(scene), scene.split)
-        return self._shaped(volume)
+        components = first.ops.components
+        return self._shaped(volume if components == 1 else volume.unflatten(1, (-1, components)))
 
     def _shaped(self, values: Tensor) -> Array:
         return like(values.reshape(self._shape + values.shape[1:]), self._given)
@@ -100,26 +109,31 @@ class Fields:
 @devices.full_precision()
 def simulate(
     geometry: Geometry,
-    chi: Array,
+    chi: Array = None,
     oversample: int | str = "auto",
     solver: str = "auto",
     tolerance: float | None = None,
+    eps_r: Array | Callable[[float], Array] = None,
 ) -> Fields:
     """Solve the forward problem for contrast maps chi (..., N, N), differentiably in chi.
 
     Args:
-        chi: real or complex, NumPy or torch. Double precision in gives complex128 out.
+        chi: real or complex, NumPy or torch, and the same at every frequency. Double precision in
+            gives complex128 out.
         oversample: how many times to split each cell's side. "auto" splits each scene until
             the estimated discretisation error of its measurements is under 3%.
         solver: "direct" on the support, "krylov" by FFT, or "auto" for the cheaper.
         tolerance: relative residual; by default 3e-5 in complex64 and 1e-10 in complex128.
+        eps_r: in place of `chi`, maps of the permittivity, with NaN for the background. For an
+            object that disperses, a `Debye` of maps, or any function from Hz to such maps.
 
     Raises:
         ValueError: for bad input, and for a solve that does not converge.
     """
-    maps = as_complex("chi", chi)
-    check_shape("chi", maps, (geometry.pixels, geometry.pixels))
-    check_finite("chi", maps)
+    if (chi is None) == (eps_r is None):
+        raise ValueError("give either chi or eps_r")
+    given = [eps_r(f) if callable(eps_r) else eps_r for f in geometry.frequencies]
+    contrasts = [_contrast(geometry, n, chi, values) for n, values in enumerate(given)]
     checks.choice("solver", solver, SOLVERS)
     if tolerance is not None:
         checks.positive("tolerance", tolerance)
@@ -127,16 +141,39 @@ def simulate(
         checks.integer('pixels, under oversample="auto",', geometry.pixels, 1, MAX_AUTO_PIXELS)
     else:
         checks.integer('oversample, unless "auto",', oversample, 1, MAX_PIXELS // geometry.pixels)
-    shape, maps = maps.shape[:-2], maps.reshape(-1, *maps.shape[-2:])
 
-    def solve(single: Geometry) -> list[_Scene]:
+    def solve(single: Geometry, maps: Tensor) -> list[_Scene]:
+        maps = maps.reshape(-1, *maps.shape[-2:])
         if oversample == "auto":
             return _solve_to_target(single, maps, solver, tolerance)
         return _solve(single, maps, int(oversample), solver, tolerance)
 
-    by_scene = zip(*map(solve, geometry.per_frequency), strict=True)
+    by_scene = zip(*map(solve, geometry.per_frequency, contrasts), strict=True)
     scenes = [scene for frequencies in by_scene for scene in frequencies]
-    return Fields(scenes, (*shape, *geometry.data_shape[:-2]), chi)
+    shape = (*contrasts[0].shape[:-2], *geometry.data_shape[:-2])
+    return Fields(scenes, shape, given[0] if chi is None else chi)
+
+
+def _contrast(geometry: Geometry, frequency: int, chi: Array, eps_r: Array) -> Tensor:
+    """Checked maps of chi at one of the geometry's frequencies, from the user's chi or eps_r."""
+    name = "eps_r" if chi is None else "chi"
+    maps = as_complex(name, eps_r if chi is None else chi)
+    check_shape(name, maps, (geometry.pixels, geometry.pixels))
+    if chi is None:
+        # A map of eps_r refers to the middle frequency, so the background's value there is it too.
+        empty = (
+            maps.isnan() | (contrast_of(maps, geometry.eps_background) == 0) & geometry.dispersive
+        )
+        background = geometry.backgrounds[frequency]
+        maps = contrast_of(torch.where(empty, background, maps), background)
+    check_finite(name, maps)
+    if geometry.region is None:
+        return maps
+    region = torch.tensor(geometry.region, device=maps.device)
+    if len(outside := (maps * ~region).nonzero()):
+        where = outside[0].tolist()
+        raise ValueError(f"{name} differs from the background outside the region, first at {where}")
+    return maps * region
 
 
 def split_cells(images: Tensor, split: int) -> Tensor:

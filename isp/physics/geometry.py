@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -48,6 +49,8 @@ class Geometry:
             them. A mask over the square, {"radius": r, "centre": (x, y)} or a polygon's
             {"outline": corners}, in metres. It is kept as a mask (N, N). Default: the square.
         polarisation: "TM", where the fields are E_z, or "TE", where they are H_z.
+        phaseless: whether the receivers record only |E_tot|. Self terms then have no value, and
+            are masked.
     """
 
     wavelength: float | tuple[float, ...]
@@ -62,6 +65,7 @@ class Geometry:
     amplitude: complex
     region: NDArray | None
     polarisation: str
+    phaseless: bool
 
     def __init__(
         self,
@@ -77,6 +81,7 @@ class Geometry:
         amplitude: complex | str = 1.0,
         region: Any = None,
         polarisation: str = "TM",
+        phaseless: bool = False,
     ) -> None:
         if (sources is None) == (plane_waves is None):
             raise ValueError("give either sources or plane_waves")
@@ -95,10 +100,15 @@ class Geometry:
             else _array("plane_waves", plane_waves, "a list of angles", 1),
             amplitude=checks.complex_number("amplitude", amplitude),
             polarisation=checks.choice("polarisation", str(polarisation).upper(), POLARISATIONS),
+            phaseless=checks.flag("phaseless", phaseless),
         )
         vars(self)["background"] = _background(background, self.frequencies)
         vars(self)["region"] = self._cells(region)
         vars(self)["mask"] = _mask(mask, self.data_shape)
+        if phaseless:
+            vars(self)["mask"] = _mask(self.mask & ~self.self_terms, self.data_shape)
+        if (self.polarisation, kernel) == ("TE", "richmond"):
+            raise ValueError('the kernel "richmond" is for TM alone: leave it out')
 
     @classmethod
     def paper(cls, **changes: Any) -> Geometry:
@@ -121,6 +131,11 @@ class Geometry:
         if self.region is not None and "region" not in changes:
             changes["region"] = shape_of(self.region, self.size)  # in its place, on any square
         return replace(self, **changes)
+
+    def at(self, frequencies: Sequence[int]) -> Geometry:
+        """At some of several wavelengths, by index."""
+        wavelengths = [self.wavelengths[n] for n in frequencies]
+        return self.replace(wavelength=wavelengths, mask=self.mask[list(frequencies)])
 
     @property
     def multifrequency(self) -> bool:
@@ -227,11 +242,10 @@ class Geometry:
         if self.dispersive:
             values["background"] = list(map(str, self.backgrounds))
         # Stored sets and jobs are found by a hash of these values, so defaults here are left out.
-        del values["region"]
-        if self.region is not None:
-            values["region"] = self.region.astype(int)
-        if self.polarisation == "TM":
-            del values["polarisation"]
+        values["region"] = None if self.region is None else self.region.astype(int)
+        for name, default in (("region", None), ("polarisation", "TM"), ("phaseless", False)):
+            if np.array_equal(values[name], default):
+                del values[name]
         return {name: np.asarray(value).tolist() for name, value in values.items()}
 
     def differences(self, other: Geometry) -> list[str]:
@@ -267,6 +281,7 @@ class Geometry:
             f"Geometry(wavelength={self.wavelength}, size={self.size}, pixels={self.pixels}, "
             f"{sources} sources, {receivers} receivers, kernel={self.kernel!r}"
             + ", TE" * (self.polarisation == "TE")
+            + ", phaseless" * self.phaseless
             + ")"
         )
 

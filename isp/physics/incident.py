@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from isp.physics.geometry import Geometry
+from isp.physics.geometry import SAME_PLACE, Geometry
 
 
 def hankel0(k: complex, distance: NDArray) -> NDArray:
@@ -14,14 +14,25 @@ def hankel0(k: complex, distance: NDArray) -> NDArray:
     return special.hankel1(0, k * distance)
 
 
-def incident_field(geometry: Geometry, source: int, x: NDArray, y: NDArray) -> NDArray:
+def incident_field(
+    geometry: Geometry, source: int, x: NDArray, y: NDArray, nearest: float = 0.0
+) -> NDArray:
     """E_inc of one source at one frequency, at the points (x, y) in metres.
 
     It is amplitude (i/4) H0(k r) for a line source, and amplitude exp(i k d.r) for a plane wave.
+    A point nearer to the source than `nearest` counts as that far from it.
     """
     k = geometry.wavenumber
     if geometry.sources is None:
         along_x, along_y = geometry.directions[source]
         return geometry.amplitude * np.exp(1j * k * (along_x * x + along_y * y))
     at_x, at_y = geometry.sources[source]
-    return 0.25j * geometry.amplitude * hankel0(k, np.hypot(x - at_x, y - at_y))
+    return 0.25j * geometry.amplitude * hankel0(k, np.hypot(x - at_x, y - at_y).clip(nearest))
+
+
+def direct_field(geometry: Geometry) -> NDArray:
+    """E_inc at the receivers, (F, S, R); NaN where an antenna listens to itself."""
+    sources, (x, y) = range(geometry.data_shape[-2]), geometry.receivers.T
+    nearest = SAME_PLACE * geometry.size
+    each = [[incident_field(g, s, x, y, nearest) for s in sources] for g in geometry.per_frequency]
+    return np.where(geometry.self_terms, np.nan, each)

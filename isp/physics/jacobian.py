@@ -1,8 +1,8 @@
 """The linear map from a change of the unknowns to the change of the data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -10,12 +10,34 @@ from torch import Tensor
 from isp.physics.arrays import abs2
 from isp.physics.detector import Detector
 from isp.physics.green import Green
-from isp.physics.material import Material
+
+STEP = 1e-5  # of central differences, in double precision
+
+
+class Slopes(NamedTuple):
+    """Wirtinger's derivatives of a map of each cell: dchi = plain dx + conjugate conj(dx)."""
+
+    plain: Tensor
+    conjugate: Tensor
+
+    @classmethod
+    def of(cls, function: Callable[[Tensor], Tensor], x: Tensor) -> Self:
+        at = x.to(torch.complex128)
+        real, imag = ((function(at + h) - function(at - h)) / (4 * h) for h in (STEP, 1j * STEP))
+        return cls((real + imag).to(x.dtype), (real - imag).to(x.dtype))
+
+    def __call__(self, change: Tensor) -> Tensor:
+        return torch.addcmul(self.plain * change, self.conjugate, change.conj())
+
+    def adjoint(self, change: Tensor) -> Tensor:
+        return torch.addcmul(self.plain.conj() * change, self.conjugate, change.conj())
 
 
 @dataclass(frozen=True)
 class Block:
-    """One frequency's A[s, r; x] = w[s, r] U_s(x) V_r(x) on n cells, with V = basis @ modes.
+    """One frequency's A[s, r; x] = w[s, r] U_s(x) V_r(x) at n points, with V = basis @ modes.
+
+    A point is one component of the field in one cell.
 
     With V = G_mea this is the data equation of the Born methods. With V the total fields of
     G_mea's rows it is, by reciprocity, the exact derivative: the distorted Born approximation.
@@ -55,14 +77,19 @@ class Jacobian:
     It is differentiable in its argument, and in the unknowns at which it was taken.
     """
 
-    material: Material
+    slopes: Sequence[Slopes | None]  # of the material at each frequency; None if chi is x
     ops: Green
     detector: Detector
     blocks: Sequence[Block]
     cells: Tensor | None = None  # flat indices of the only cells that it sees
+    diagonal: Tensor | None = None  # `sensitivity`, if the detector changes that much
 
     def __call__(self, change: Tensor) -> Tensor:
         return self.ops.join(list(self._forward(change)))
+
+    def of_contrast(self, changes: Iterable[Tensor]) -> Tensor:
+        """The change of the data for a change of chi itself, one for each frequency."""
+        return self.ops.join(list(self._scattered(changes)))
 
     def adjoint(self, data: Tensor) -> Tensor:
         """A^H data, (..., N, N)."""
@@ -74,7 +101,9 @@ class Jacobian:
 
     def sensitivity(self) -> Tensor:
         """About the diagonal of A^H A, (..., N, N): how strongly the fields sense each cell."""
-        return self._image(torch.stack([block.sensitivity() for block in self.blocks]).sum(0))
+        if self.diagonal is not None:
+            return self.diagonal
+        return self.image(torch.stack([block.sensitivity() for block in self.blocks]).sum(0))
 
     def weighted(self, weights: Tensor) -> Self:
         """W A, for a real weight (..., F) on each frequency."""
@@ -83,24 +112,39 @@ class Jacobian:
 
     def within(self, region: Tensor) -> Self:
         """A with zero columns outside a region (N, N), at a cost in proportion to its cells."""
-        cells = region.flatten().nonzero()[:, 0]
-        blocks = [replace(b, u=b.u[..., cells], modes=b.modes[..., cells]) for b in self.blocks]
-        return replace(self, blocks=blocks, cells=cells)
+        inside = region.flatten() if self.cells is None else region.flatten()[self.cells]
+        kept = inside.nonzero()[:, 0]
+        points = self._tiled(inside).nonzero()[:, 0]
+        blocks = [replace(b, u=b.u[..., points], modes=b.modes[..., points]) for b in self.blocks]
+        return replace(self, blocks=blocks, cells=kept if self.cells is None else self.cells[kept])
+
+    def _tiled(self, values: Tensor) -> Tensor:
+        """From cells to points."""
+        components = self.ops.each[0].components
+        return values if components == 1 else values.tile(components)
 
     def _forward(self, change: Tensor) -> Iterator[Tensor]:
-        for ops, block in zip(self.ops, self.blocks, strict=True):
-            chi = self.material.derivative(change, ops.geometry).flatten(-2)
-            field = block(chi if self.cells is None else chi.index_select(-1, self.cells))
-            yield self.detector.derivative(field, block.field, ops.geometry)
+        return self._scattered(slopes(change) if slopes else change for slopes in self.slopes)
+
+    def _scattered(self, changes: Iterable[Tensor]) -> Iterator[Tensor]:
+        for ops, block, change in zip(self.ops, self.blocks, changes, strict=True):
+            chi = change.flatten(-2)
+            field = block(
+                self._tiled(chi if self.cells is None else chi.index_select(-1, self.cells))
+            )
+            yield self.detector.derivative(field, block.field, ops)
 
     def _backward(self, parts: Iterator[Tensor]) -> Tensor:
         images = []
-        for ops, block, data in zip(self.ops, self.blocks, parts, strict=True):
-            chi = block.adjoint(self.detector.adjoint(data, block.field, ops.geometry))
-            images.append(self.material.adjoint(self._image(chi), ops.geometry))
+        for ops, block, slopes, data in zip(self.ops, self.blocks, self.slopes, parts, strict=True):
+            image = self.image(block.adjoint(self.detector.adjoint(data, block.field, ops)))
+            images.append(slopes.adjoint(image) if slopes else image)
         return sum(images[1:], images[0])
 
-    def _image(self, values: Tensor) -> Tensor:
+    def image(self, values: Tensor) -> Tensor:
+        """From values (..., n) at the points that it sees to their sums by cell, (..., N, N)."""
+        if (components := self.ops.each[0].components) > 1:
+            values = values.unflatten(-1, (components, -1)).sum(-2)
         pixels = self.ops.each[0].geometry.pixels
         if self.cells is not None:
             image = values.new_zeros(*values.shape[:-1], pixels**2)

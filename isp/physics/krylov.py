@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from isp import devices
-from isp.physics.operators import Convolution, Operators
+from isp.physics.operators import Operators
 
 BASIS_BYTES = 3e9  # limits on one cycle's Krylov basis
 BASIS_VECTORS = 4096
@@ -26,22 +26,24 @@ class KrylovSolver:
         self.root = chi[0, rows, columns].sqrt()
         self.tolerance = tolerance
         rows, columns = rows - rows.min(), columns - columns.min()
-        self.green = Convolution(ops.kernel, int(rows.max()) + 1, int(columns.max()) + 1)
-        self.box_cells = rows * self.green.width + columns
+        self.box = int(rows.max()) + 1, int(columns.max()) + 1
+        self.green, self.box_cells = ops.polarisation.g_doi(*self.box), rows * self.box[1] + columns
+        self.length = ops.components * len(self.cells)  # of one source's vector
 
     def __call__(self, incident: Tensor) -> Tensor:
         """J for the incident fields (1, S, N, N), in that shape."""
         rhs = incident[0].flatten(1)[:, self.cells] * self.root
         j = incident.new_zeros(incident.shape)
-        j[0].flatten(1)[:, self.cells] = block_gmres(self._scatter, rhs, self.tolerance) * self.root
+        y = block_gmres(self._scatter, rhs.reshape(-1, self.length), self.tolerance)
+        j[0].flatten(1)[:, self.cells] = y.view(rhs.shape) * self.root
         return j
 
     def _scatter(self, y: Tensor) -> Tensor:
         """s G_DOI s y, on the support's bounding box."""
-        cells = self.box_cells.expand(len(y), -1)
-        box = y.new_zeros(len(y), self.green.height, self.green.width)
+        y = y.reshape(-1, len(self.cells))
+        cells, box = self.box_cells.expand(len(y), -1), y.new_zeros(len(y), *self.box)
         box.flatten(1).scatter_(1, cells, y * self.root)
-        return self.green(box).flatten(1).gather(1, cells).mul_(self.root)
+        return self.green(box).flatten(1).gather(1, cells).mul_(self.root).view(-1, self.length)
 
 
 class _Basis:

@@ -99,7 +99,7 @@ def _nonreciprocal(ops: Operators, data: Tensor) -> tuple[Tensor, float]:
 
 def _nonradiating(ops: Operators, data: Tensor) -> tuple[Tensor, float]:
     basis, modes = ops.receiver_modes
-    rows = (basis * energy(modes, 2).sqrt()).to(data.dtype)
+    rows = (basis * energy(modes, 1).sqrt()).to(data.dtype)
     power, samples = data.real.new_zeros(len(data)), 0
     for pattern in ops.mask[ops.mask.any(1)].unique(dim=0):
         left, strength, _ = torch.linalg.svd(rows[pattern], full_matrices=False)

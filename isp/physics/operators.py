@@ -10,67 +10,17 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import special
-from scipy.fft import next_fast_len
 from torch import Tensor
 
 from isp import devices
 from isp.physics.arrays import complex_type
 from isp.physics.geometry import Geometry
-from isp.physics.incident import hankel0, incident_field
+from isp.physics.incident import incident_field
+from isp.physics.te import TE
+from isp.physics.tm import TM, TRAPEZOID_CORRECTION, quadrature
 
-TRAPEZOID_CORRECTION = 1.3105329259115095  # of the square lattice's logarithmic singularity
-CACHE_POINTS = 2**17  # padded cells a thread in one FFT call on a CPU: 1 MB, to stay in its cache
 KEPT_BYTES = 400e6
 T = TypeVar("T")
-
-
-def quadrature(geometry: Geometry) -> tuple[complex, complex]:
-    """The weight c in G = c H0(k r), and the value of G for a cell on itself."""
-    k, h = geometry.wavenumber, geometry.cell_size
-    if geometry.kernel == "richmond":
-        ka = k * h / np.sqrt(np.pi)
-        scale = 0.5j * np.pi * ka
-        return scale * special.jv(1, ka), scale * special.hankel1(1, ka) - 1
-    c = 0.25j * (k * h) ** 2
-    return c, c * (1 + 2j / np.pi * (np.log(k * h / 2) + np.euler_gamma - TRAPEZOID_CORRECTION))
-
-
-def green_kernel(geometry: Geometry) -> NDArray:
-    """G_DOI between two cells, by their offset: (2N - 1, 2N - 1), offset 0 at the centre."""
-    c, own = quadrature(geometry)
-    steps = np.arange(geometry.pixels) * geometry.cell_size
-    distance = np.hypot(steps[:, None], steps)
-    distance[0, 0] = geometry.cell_size
-    quadrant = c * hankel0(geometry.wavenumber, distance)
-    quadrant[0, 0] = own
-    return np.pad(quadrant, (geometry.pixels - 1, 0), mode="reflect")
-
-
-class Convolution:
-    """G_DOI on a box of cells, applied by FFT on a zero-padded grid."""
-
-    def __init__(self, kernel: Tensor, height: int, width: int) -> None:
-        self.height, self.width = height, width
-        self.padded = (_fft_length(height), _fft_length(width))
-        centre = len(kernel) // 2
-        wrapped = kernel.new_zeros(self.padded)
-        wrapped[: 2 * height - 1, : 2 * width - 1] = kernel[
-            centre - height + 1 : centre + height, centre - width + 1 : centre + width
-        ]
-        self.spectrum = torch.fft.fft2(wrapped.roll((1 - height, 1 - width), (0, 1)))
-
-    def __call__(self, j: Tensor) -> Tensor:
-        """G_DOI J, for J of shape (..., height, width)."""
-        images = j.reshape(-1, self.height, self.width)
-        cached = torch.get_num_threads() * max(1, CACHE_POINTS // self.spectrum.numel())
-        step = cached if j.is_cpu else len(images)
-        fields = j.new_empty(j.shape)
-        for start in range(0, len(images), step):
-            spectrum = torch.fft.fft2(images[start : start + step], s=self.padded)
-            field = torch.fft.ifft2(spectrum.mul_(self.spectrum))
-            fields.view_as(images)[start : start + step] = field[:, : self.height, : self.width]
-        return fields
 
 
 class _Symmetric(torch.autograd.Function):
@@ -86,33 +36,36 @@ class _Symmetric(torch.autograd.Function):
         return _Symmetric.apply(gradient.conj(), ctx.operator).conj_physical(), None
 
 
-def _fft_length(cells: int) -> int:
-    return 2 * next_fast_len(cells, real=True)
-
-
 class Operators:
-    """E_inc, G_DOI and G_mea of a single-frequency geometry. Get one from `operators`."""
+    """E_inc, G_DOI and G_mea of a single-frequency geometry. Get one from `operators`.
+
+    A field in the domain has C `components`, and K such fields have the shape (C K, N, N). So
+    J = chi E_tot, and any sum over the sources, read alike in both polarisations.
+    """
 
     def __init__(self, geometry: Geometry, dtype: torch.dtype, device: torch.device) -> None:
         sources, receivers = geometry.data_shape
+        kind = {"TM": TM, "TE": TE}[geometry.polarisation]
+        self.components = kind.components
         devices.fits(
             f"a grid of {geometry.pixels} x {geometry.pixels} cells with {sources} sources "
             f"and {receivers} receivers",
-            (8 * sources + receivers) * geometry.pixels**2 * dtype.itemsize,
+            (8 * sources + receivers) * kind.components * geometry.pixels**2 * dtype.itemsize,
             device,
         )
         self.geometry, self.dtype, self.device = geometry, dtype, device
         self.tables: dict[Hashable, Any] = {}  # see `derived`
         self.mask = torch.tensor(geometry.mask, device=device)
-        self.kernel = self._tensor(green_kernel(geometry))
-        self._convolution = Convolution(self.kernel, geometry.pixels, geometry.pixels)
-        x, y, k = geometry.axis, geometry.axis[:, None], geometry.wavenumber
-        self.e_inc = self._images(incident_field(geometry, n, x, y) for n in range(sources))
-        # G_mea (R, N, N): row r gives receiver r's field from the currents.
+        self.polarisation = kind(geometry, self._tensor)
+        self._convolution = self.polarisation.g_doi(geometry.pixels, geometry.pixels)
+        self.e_inc = self._images(self._incident(n) for n in range(sources))
+        # G_mea: a receiver's rows give its field from the currents.
         c = quadrature(geometry)[0]
-        self.receiver_rows = self._images(
-            c * hankel0(k, np.hypot(x - at_x, y - at_y)) for at_x, at_y in geometry.receivers
-        )
+        self.receiver_rows = self._images(c * self._line(at) for at in geometry.receivers)
+        self.region = None
+        if geometry.region is not None:
+            self.region = torch.tensor(geometry.region, device=device)
+            self.receiver_rows *= self.region
         # G_mea / E_inc, if the receivers are the sources in the same order.
         in_order = sources == receivers and all(
             np.array_equal(indices, range(sources)) for indices in geometry.transceivers
@@ -131,42 +84,69 @@ class Operators:
     def suits(self, like: Tensor) -> bool:
         return (self.dtype, self.e_inc.device) == (complex_type(like), like.device)
 
+    @property
+    def kernel(self) -> Tensor:
+        return self.polarisation.kernel
+
+    def flat(self, fields: Tensor) -> Tensor:
+        """(..., C K, N, N) to one vector a field, (..., K, C N N)."""
+        return fields.reshape(*fields.shape[:-3], -1, self.components * fields.shape[-1] ** 2)
+
+    def unflat(self, vectors: Tensor) -> Tensor:
+        return vectors.reshape(*vectors.shape[:-2], -1, *self.e_inc.shape[1:])
+
+    def confined(self, images: Tensor) -> Tensor:
+        """Images (..., N, N), with zeros outside the region."""
+        return images if self.region is None else images * self.region
+
     def g_doi(self, j: Tensor) -> Tensor:
-        """G_DOI J: (..., N, N) to (..., N, N)."""
+        """G_DOI J: (..., C K, N, N) to that shape."""
         return _Symmetric.apply(j, self._convolution)
 
     def g_doi_adjoint(self, field: Tensor) -> Tensor:
         return self.g_doi(field.conj()).conj_physical()
 
     def g_mea(self, j: Tensor) -> Tensor:
-        """G_mea J: (..., S, N, N) to (..., S, R), zero at the pairs that are not measured."""
-        return j.flatten(-2) @ self.receiver_rows.flatten(1).T * self.mask
+        """G_mea J: (..., C S, N, N) to (..., S, R), zero at the pairs that are not measured."""
+        return self.flat(j) @ self.flat(self.receiver_rows).T * self.mask
 
     def g_mea_adjoint(self, e_sca_mea: Tensor) -> Tensor:
-        return ((e_sca_mea * self.mask) @ self.adjoint_rows).unflatten(-1, self.e_inc.shape[1:])
+        return self.unflat((e_sca_mea * self.mask) @ self.adjoint_rows)
 
     @cached_property
     @torch.inference_mode(False)
     def adjoint_rows(self) -> Tensor:
-        """conj(G_mea), (R, N * N)."""
-        return self.receiver_rows.flatten(1).conj_physical()
+        """conj(G_mea), (R, C N N)."""
+        return self.flat(self.receiver_rows).conj_physical()
 
     @cached_property
     @torch.inference_mode(False)
     def receiver_modes(self) -> tuple[Tensor, Tensor]:
-        """G_mea = P Q to single precision: P (R, K) has orthonormal columns, Q is (K, N, N).
+        """G_mea = P Q to single precision: P (R, K) has orthonormal columns, Q is (K, C N N).
 
         A field from the domain has about K = 2 k a degrees of freedom, however many receivers
         sample it. Q's rows are orthogonal, by falling norm.
         """
-        rows = self.receiver_rows.flatten(1).to(torch.complex128)
+        rows = self.flat(self.receiver_rows).to(torch.complex128)
         power, basis = torch.linalg.eigh(rows @ rows.mH)
         basis = basis[:, power > 1e-8 * power[-1]].flip(1)
-        modes = (basis.mH @ rows).unflatten(1, self.e_inc.shape[1:])
-        return basis.to(self.dtype), modes.to(self.dtype)
+        return basis.to(self.dtype), (basis.mH @ rows).to(self.dtype)
+
+    def _incident(self, source: int) -> NDArray:
+        geometry = self.geometry
+        if geometry.sources is not None:
+            return 0.25j * geometry.amplitude * self._line(geometry.sources[source])
+        wave = incident_field(geometry, source, geometry.axis, geometry.axis[:, None])
+        return self.polarisation.plane(geometry.directions[source])[:, None, None] * wave
+
+    def _line(self, antenna: NDArray) -> NDArray:
+        # It may stand in a cell outside the region, which then has about its mean field.
+        nearest = self.geometry.cell_size * np.exp(-TRAPEZOID_CORRECTION)
+        x, y = self.geometry.axis - antenna[0], self.geometry.axis[:, None] - antenna[1]
+        return self.polarisation.line(x, y, np.hypot(x, y).clip(nearest))
 
     def _images(self, images: Iterable[NDArray]) -> Tensor:
-        return torch.stack([self._tensor(image) for image in images])
+        return torch.cat([self._tensor(image) for image in images])
 
     def _tensor(self, values: NDArray) -> Tensor:
         return torch.from_numpy(values).to(self.device, self.dtype)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -14,7 +15,8 @@ from isp.physics.backprop import backpropagate
 from isp.physics.detector import Detector
 from isp.physics.geometry import Geometry
 from isp.physics.green import VOLUME, Green
-from isp.physics.jacobian import Block, Jacobian
+from isp.physics.jacobian import Block, Jacobian, Slopes
+from isp.physics.knowledge import Knowledge
 from isp.physics.material import Material
 from isp.physics.operators import Operators, operators
 from isp.physics.state import Scattering, State
@@ -38,6 +40,7 @@ class Physics:
     material: Material
     ops: Green
     detector: Detector
+    knowledge: Knowledge
 
     def __init__(
         self,
@@ -45,15 +48,18 @@ class Physics:
         like: Tensor | None = None,
         material: Material | None = None,
         detector: Detector | None = None,
+        knowledge: Knowledge | None = None,
     ) -> None:
         if isinstance(geometry, Physics):
             vars(self).update(vars(geometry))
         else:
             vars(self).update(geometry=geometry, material=Material(), ops=None, detector=Detector())
+            vars(self).update(knowledge=Knowledge.of(geometry))
         if self.ops is None or (like is not None and not self.ops.each[0].suits(like)):
             each = tuple(operators(single, like) for single in self.geometry.per_frequency)
             vars(self).update(ops=Green(each, self.geometry.multifrequency))
         vars(self).update(material=material or self.material, detector=detector or self.detector)
+        vars(self).update(knowledge=knowledge or self.knowledge)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "geometry":
@@ -67,10 +73,9 @@ class Physics:
         """The physics at some of the geometry's wavelengths, by index. It keeps its axis F."""
         if list(frequencies) == list(range(len(self.ops))):
             return self
-        whole, part = self.geometry, copy(self)
-        wavelengths = [whole.wavelengths[n] for n in frequencies]
+        part = copy(self)
         vars(part).update(
-            geometry=whole.replace(wavelength=wavelengths, mask=whole.mask[list(frequencies)]),
+            geometry=self.geometry.at(frequencies),
             ops=Green(tuple(self.ops.each[n] for n in frequencies), multifrequency=True),
         )
         return part
@@ -83,9 +88,21 @@ class Physics:
         vars(part).update(geometry=geometry, ops=Green(each, geometry.multifrequency))
         return part
 
+    def changed(self, like: Tensor, **changes: Any) -> "Physics":
+        """With the same parts, for a geometry with some arguments changed."""
+        geometry = self.geometry.replace(**changes)
+        knowledge = self.knowledge.on(geometry.pixels)
+        return Physics(geometry, like, self.material, self.detector, knowledge)
+
+    @property
+    def free(self) -> Tensor | None:
+        """The cells (N, N) that are in the region and not known; None if all are."""
+        ops, known = self.ops.each[0], self.knowledge.known
+        return ops.region if known is None else ops.confined(known.isnan().to(ops.mask.device))
+
     def contrast(self, x: Tensor) -> Tensor:
         """chi as (..., [F,] 1, N, N), ready to multiply a field."""
-        each = [self.material.contrast(x, ops.geometry)[..., None, :, :] for ops in self.ops]
+        each = [self._contrast(ops, x)[..., None, :, :] for ops in Physics(self, x).ops]
         return self.ops.join(each, VOLUME)
 
     @devices.memory_errors("solve fewer scenes at once, or use fewer pixels")
@@ -100,10 +117,7 @@ class Physics:
         x = as_complex("x", x)
         check_shape("x", x, (self.geometry.pixels,) * 2)
         green = Physics(self, x).ops
-        each = [
-            Scattering(ops, self.material.contrast(x, ops.geometry), tolerance, strict)
-            for ops in green
-        ]
+        each = [Scattering(ops, self._contrast(ops, x), tolerance, strict) for ops in green]
         return State(x, green, self.detector, each)
 
     def linearise(self, state: State) -> Jacobian:
@@ -111,9 +125,9 @@ class Physics:
         blocks = []
         for one in state.each:
             modes, basis = one.receiver_fields()
-            u, weights = one.e_tot.flatten(-2), one.ops.mask.to(modes.real.dtype)
-            blocks.append(Block(u, modes.flatten(-2), basis, weights, one.e_sca_mea))
-        return Jacobian(self.material, Physics(self, state.x).ops, self.detector, blocks)
+            u, weights = one.ops.flat(one.e_tot), one.ops.mask.to(modes.real.dtype)
+            blocks.append(Block(u, modes, basis, weights, one.e_sca_mea))
+        return self._jacobian(state.x, blocks)
 
     def born(self, e_tot: Tensor | None = None) -> Jacobian:
         """The data equation G_mea (E_tot chi), linear in chi with E_tot held, or else E_inc."""
@@ -121,12 +135,13 @@ class Physics:
         for ops, u in green.zip(green.e_inc if e_tot is None else e_tot, VOLUME):
             basis, modes = ops.receiver_modes
             weights, nothing = ops.mask.to(u.real.dtype), u.new_zeros(ops.mask.shape)
-            blocks.append(Block(u.flatten(-2), modes.flatten(-2), basis, weights, nothing))
-        return Jacobian(self.material, green, self.detector, blocks)
+            blocks.append(Block(ops.flat(u), modes, basis, weights, nothing))
+        return self._jacobian(u.new_zeros((self.geometry.pixels,) * 2), blocks)
 
     def project(self, x: Tensor) -> Tensor:
-        """The nearest unknowns that a passive object can have."""
-        return self.material.project(as_complex("x", x), self.geometry)
+        """The nearest unknowns that agree with the region and with what is known."""
+        x = self.knowledge.project(as_complex("x", x))
+        return x if self.geometry.region is None else Physics(self, x).ops.each[0].confined(x)
 
     def backpropagate(self, e_sca_mea: Tensor) -> Tensor:
         """BP's image at each frequency, (..., F, N, N). It has that axis for one frequency too."""
@@ -141,3 +156,12 @@ class Physics:
     def misfit(self, predicted: Tensor, measured: Tensor) -> Tensor:
         """||predicted - measured|| / ||measured|| at each frequency, (..., F)."""
         return divide(self.norm(predicted - measured), self.norm(measured)).float()
+
+    def _contrast(self, ops: Operators, x: Tensor) -> Tensor:
+        return ops.confined(self.material.contrast(x, ops.geometry))
+
+    def _jacobian(self, x: Tensor, blocks: Sequence[Block]) -> Jacobian:
+        green = Physics(self, x).ops
+        plain = self.material == Material() and self.geometry.region is None
+        slopes = [None if plain else Slopes.of(partial(self._contrast, ops), x) for ops in green]
+        return Jacobian(slopes, green, self.detector, blocks)

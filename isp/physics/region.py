@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from isp import checks
 
+REACH = 0.4  # cells from a centre: a cell that a shape only grazes stays outside it
 Inside = Callable[[NDArray, NDArray], NDArray]  # whether points (x, y), in metres, lie in a shape
 
 
@@ -32,8 +33,9 @@ def shape_of(region: Any, size: float) -> Inside:
 
 
 def cells_of(inside: Inside, axis: NDArray, cell_size: float, antennas: NDArray) -> NDArray:
-    """The cells (N, N) whose centres are inside, less any that holds one of the antennas."""
-    cells = np.array(np.broadcast_to(inside(axis, axis[:, None]), (len(axis),) * 2))
+    """The cells (N, N) that reach inside, less any that holds one of the antennas."""
+    probes = [axis + shift * cell_size for shift in (-REACH, 0, REACH)]
+    cells = np.logical_or.reduce([inside(x, y[:, None]) for x in probes for y in probes])
     near_x, near_y = (abs(axis - at[:, None]) <= cell_size / 2 for at in antennas.T)
     cells &= ~(near_y.T @ near_x)
     if not cells.any():

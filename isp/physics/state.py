@@ -27,7 +27,7 @@ class Scattering:
         self.e_sca_mea = ops.g_mea(self.j)
 
     def current(self, incident: Tensor) -> Tensor:
-        """J (..., K, N, N) under the incident fields (K, N, N)."""
+        """J (..., C K, N, N) under the incident fields (C K, N, N)."""
         currents: dict[int, Tensor] = {}
         for scenes, equation in self._kept or self._equations():
             try:
@@ -45,15 +45,15 @@ class Scattering:
         return self.ops.g_doi(self.j).add_(self.ops.e_inc)
 
     def receiver_fields(self) -> tuple[Tensor, Tensor | None]:
-        """The total fields V of G_mea's rows, as V = basis @ modes: (..., K, N, N) and (R, K).
+        """The total fields V of G_mea's rows, as V = basis @ modes: (..., K, C N N) and (R, K).
 
         Where the receivers are the sources, V is a multiple of E_tot and needs no solve.
         """
         ops = self.ops
         if ops.reciprocal_factor is not None:
-            return self.e_tot * ops.reciprocal_factor, None
+            return ops.flat(self.e_tot) * ops.reciprocal_factor, None
         basis, modes = ops.receiver_modes
-        return ops.g_doi(self.current(modes)).add_(modes), basis
+        return ops.flat(ops.g_doi(self.current(ops.unflat(modes)))).add_(modes), basis
 
 
 class State:
@@ -67,7 +67,7 @@ class State:
 
     def __init__(self, x: Tensor, ops: Green, detector: Detector, each: list[Scattering]) -> None:
         self.x, self.each, self._ops = x, each, ops
-        self.data = ops.join([detector.data(one.e_sca_mea, one.ops.geometry) for one in each])
+        self.data = ops.join([detector.data(one.e_sca_mea, one.ops) for one in each])
 
     @cached_property
     def j(self) -> Tensor:

@@ -20,16 +20,16 @@ class SignalSubspace:
 
     def __init__(self, ops: Operators, cut: float) -> None:
         basis, modes = ops.receiver_modes
-        strength = energy(modes, 2).sqrt()
+        strength = energy(modes, 1).sqrt()
         left, values, right = torch.linalg.svd(ops.mask[..., None] * basis * strength, False)
         kept = values > cut * values[:, :1]
-        # Orthonormal currents (K, N * N), in which each source's right singular vectors are given.
-        self.currents = modes.flatten(1).conj_physical() / strength[:, None]
+        # Orthonormal currents (K, C N N), in which each source's right singular vectors are given.
+        self.currents = modes.conj_physical() / strength[:, None]
         self.rank = int((strength > cut * strength[0]).sum())  # with every receiver
         right = right.mH * kept[:, None]
         self.inverse = right * divide(kept, values)[:, None] @ left.mH
         self.projector = right @ right.mH
-        self.side = ops.geometry.pixels
+        self.ops = ops
 
     def coordinates(self, e_sca_mea: Tensor) -> Tensor:
         """J_det in terms of `currents`: (..., S, R) to (..., S, K)."""
@@ -41,10 +41,10 @@ class SignalSubspace:
 
     def part_of(self, j: Tensor) -> Tensor:
         """The orthogonal projection of currents (..., S, N, N) onto the subspace."""
-        return self._image(_each_source(self.projector, j.flatten(-2) @ self.currents.mH))
+        return self._image(_each_source(self.projector, self.ops.flat(j) @ self.currents.mH))
 
     def _image(self, coordinates: Tensor) -> Tensor:
-        return (coordinates @ self.currents).unflatten(-1, (self.side, self.side))
+        return self.ops.unflat(coordinates @ self.currents)
 
 
 def _each_source(matrices: Tensor, vectors: Tensor) -> Tensor:

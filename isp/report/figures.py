@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -63,36 +63,3 @@ def draw_scenes(figure: FigureBase, rows: Mapping[str, NDArray], geometry: Geome
     for ax, label in zip(axes[:, 0], images, strict=True):
         ax.set_ylabel(textwrap.fill(label, 18), parse_math=False)
     return axes
-
-
-def inversion(
-    eps_r: NDArray,
-    std: NDArray,
-    geometry: Geometry,
-    misfits: Sequence[float],
-    title: str,
-    doubts: Sequence[str],
-) -> Figure:
-    """Re and Im of eps_r (N, N) and its uncertainty, in millimetres, and the misfits."""
-    figure = Picture((16, 3.9 + 0.3 * len(doubts)), layout="constrained")
-    *maps, curve = figure.subplots(1, 4)
-    edge = geometry.size * 1e3 / 2
-    # Im spans at least a tenth of Re's range, so that a lossless target does not show as lossy.
-    top = max(eps_r.imag.max(), eps_r.imag.min() + np.ptp(eps_r.real) / 10)
-    parts = (
-        ("Re", eps_r.real, None, "viridis"),
-        ("Im", eps_r.imag, top, "magma"),
-        ("Uncertainty of", std, None, "cividis"),
-    )
-    for ax, (name, image, high, colours) in zip(maps, parts, strict=True):
-        shown = ax.imshow(image, colours, vmax=high, origin="lower", extent=(-edge, edge) * 2)
-        ax.set(xlabel="x (mm)", ylabel="y (mm)", title=rf"{name} $\varepsilon_r$")
-        figure.colorbar(shown, ax=ax)
-    curve.plot(range(1, len(misfits) + 1), 100 * np.asarray(misfits), marker=".")
-    curve.set(xlabel="iteration", ylabel="data misfit (%)", ylim=(0, None), title="Misfit")
-    curve.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    figure.suptitle(title, parse_math=False)
-    if doubts:
-        warning = "\n".join(textwrap.fill(f"NOT TO BE TRUSTED: {doubt}", 140) for doubt in doubts)
-        figure.supxlabel(warning, color="crimson", fontsize="medium", parse_math=False)
-    return figure

@@ -27,6 +27,8 @@ def draw(family: Family, geometry: Geometry, split: str, index: int, seed: int =
             f"{split} scene {index} must be a finite {geometry.pixels} x {geometry.pixels} map; "
             f"it has shape {ratio.shape} and {np.sum(~np.isfinite(ratio))} non-finite values"
         )
+    if geometry.region is not None:
+        ratio = np.where(geometry.region, ratio, 1)
     return (ratio - 1).astype(np.complex64)
 
 

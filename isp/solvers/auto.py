@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from isp.solvers import trust
 from isp.solvers.base import Problem, Solution
 from isp.solvers.gauss_newton import GaussNewton
 from isp.solvers.hybrid import Hybrid
+from isp.solvers.learned import mismatch
 from isp.solvers.levenberg_marquardt import Fit, stacked
 from isp.solvers.outliers import screened
 from isp.solvers.search import MAX_CONFIRMED, Starts, cost, is_weak
@@ -35,6 +37,7 @@ class Auto:
 
     checkpoint: str | Path | None = None
     trust: Sequence[str] = ()
+    takes_start: ClassVar[bool] = True
 
     @cached_property
     def _hybrid(self) -> Hybrid:
@@ -42,9 +45,7 @@ class Auto:
 
     def hybrid(self, geometry: Geometry | None) -> Hybrid | None:
         """The hybrid that it runs in that geometry, if any; a checkpoint's runs in all."""
-        if self.checkpoint is None and (
-            geometry is None or Geometry.paper(amplitude=geometry.amplitude).differences(geometry)
-        ):
+        if self.checkpoint is None and (geometry is None or mismatch(Geometry.paper(), geometry)):
             return None
         return self._hybrid
 

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from isp.physics.arrays import rms
+from isp.physics.material import Material
 from isp.physics.noise import beyond_noise, noise_level
 from isp.physics.physics import Physics
 
 SOLVE_TOLERANCE = 2e-3  # of a solver's forward solves, well below any measurement's noise
+CHANGE_TOLERANCE = 3e-5
 MODEL_ERROR = 0.03  # of the data: what a right map leaves beyond the noise, from grid and prior
 
 
@@ -35,6 +37,7 @@ class Solution:
         misfit: (B, F), of the full forward model.
         findings: for each scene, what a search from several starts found, if there was one.
         left_out: for each scene, the measurements ([F,] S, R) that were not fitted, as outliers.
+        materials: for each scene, the law of dispersion that was fitted with `chi`, if any.
     """
 
     chi: Tensor
@@ -43,6 +46,7 @@ class Solution:
     misfit: Tensor | None = None
     findings: list[Findings | None] | None = None
     left_out: list[Tensor | None] | None = None
+    materials: list[Material | None] | None = None
 
 
 class Solver(Protocol):
@@ -88,17 +92,29 @@ class Problem:
 
     def on(self, pixels: int, size: float | None = None) -> Self:
         """The problem on another grid, and perhaps on a domain of another side."""
-        physics, whole = self.physics, self.physics.geometry
+        whole = self.physics.geometry
         if pixels == whole.pixels and size is None:
             return self
-        geometry = whole.replace(pixels=pixels, size=size or whole.size)
-        return replace(
-            self, physics=Physics(geometry, self.data, physics.material, physics.detector)
-        )
+        physics = self.physics.changed(self.data, pixels=pixels, size=size or whole.size)
+        return replace(self, physics=physics)
+
+    def made_of(self, material: Material | None) -> Self:
+        """The problem with another material, if one is given."""
+        return replace(self, physics=Physics(self.physics, material=material))
+
+    @property
+    def tolerance(self) -> float:
+        """Of forward solves. A change can be a small share of the fields, which then need more."""
+        return SOLVE_TOLERANCE if self.physics.knowledge.base is None else CHANGE_TOLERANCE
 
     def empty(self) -> Tensor:
         """The map (N, N) of no object."""
         return self.data.new_zeros((self.physics.geometry.pixels,) * 2)
+
+    def start(self) -> Tensor:
+        """The user's guess, on any grid, or else the empty map."""
+        guess = self.physics.knowledge.start
+        return self.empty() if guess is None else guess.to(self.data)
 
     def without(self, pairs: Tensor | None) -> "Problem":
         """One scene's problem as if those pairs, ([F,] S, R), had not been measured."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from isp import checks
+from isp import checks, progress
 from isp.physics.arrays import divide, rms
 from isp.physics.physics import Physics
 from isp.solvers.base import SOLVE_TOLERANCE, Problem, Solution
@@ -69,6 +69,7 @@ class BIM:
             converged[active] = ~going & (misfit <= (1 + self.tolerance) * before)
             for scene, value in zip(active[better].tolist(), misfit[better].tolist(), strict=True):
                 history[scene].append(value)
+            progress.step(f"{len(active)} of {count} scenes left")
             if not going.any():
                 break
             active, e_tot = active[going], physics.ops.e_tot(state.j[going])

@@ -26,8 +26,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from isp import checks
+from isp import checks, progress
 from isp.physics.arrays import abs2, divide, energy
+from isp.physics.backprop import contrast_fit
 from isp.physics.operators import operators
 from isp.physics.physics import Physics
 from isp.solvers.base import Problem, Solution
@@ -125,20 +126,21 @@ class Contraction:
         highest = min(2 * round_.band * max(side, LEAST_SIDE), HIGHEST_ORDER)
         self.pixels = math.ceil(round_.sampling * highest)
         ops = operators(geometry.replace(pixels=self.pixels), data)
-        self.mask, self.cells = ops.mask, self.pixels**2
+        self.mask, self.cells = ops.mask, ops.components * self.pixels**2
 
         # In units that bring E_inc near 1, so that no product of fields underflows.
         unit = ops.e_inc.abs().mean()
-        e_inc, data = divide(ops.e_inc.flatten(1), unit), divide(data * ops.mask, unit)
+        e_inc, data = divide(ops.flat(ops.e_inc), unit), divide(data * ops.mask, unit)
         scale = float(energy(e_inc, 2)) / round_.state
         self.data_norm = math.sqrt(scale) or 1.0
         weight = self.data_norm / (float(data.to(torch.complex128).norm()) or 1.0)
-        self.power, self.area = round_.power / round_.state, round_.area * scale / self.cells
+        self.power, self.area = round_.power / round_.state, round_.area * scale / self.pixels**2
 
         # The fields are coefficients @ matrix + offset.
-        modes = sine_modes(highest, self.pixels, data)
-        beta_j, radiated = self.beta * modes.flatten(1), ops.g_doi(modes).flatten(1)
-        measured = modes.flatten(1) @ ops.receiver_rows.flatten(1).T
+        modes = ops.confined(sine_modes(highest, self.pixels, data)).flatten(1)
+        modes = torch.block_diag(*[modes] * ops.components)
+        beta_j, radiated = self.beta * modes, ops.flat(ops.g_doi(ops.unflat(modes)))
+        measured = modes @ ops.flat(ops.receiver_rows).T
         self.matrix = torch.cat([beta_j, beta_j + radiated, weight * measured], 1)
         self.adjoint = self.matrix.mH.contiguous().resolve_conj()
         self.offset = torch.cat([torch.zeros_like(e_inc), e_inc, -weight * data], 1)
@@ -163,6 +165,7 @@ class Contraction:
         history = []
         for step in range(1, self.solver.iterations + 1):
             history.append(float(point.data_error.norm()) / self.data_norm)
+            progress.step("the contraction integral equation")
             lower = self._line_search(point, _lbfgs_direction(gradient, memory, factor))
             if lower is None:
                 converged = True
@@ -183,17 +186,20 @@ class Contraction:
     def _split(self, fields: Tensor) -> tuple[Tensor, ...]:
         return fields.tensor_split([self.cells, 2 * self.cells], 1)
 
+    def _minus(self, r: Tensor) -> Tensor:
+        """-R for each component of the fields."""
+        return -r.tile(self.cells // len(r))
+
     def _bounded(self, r: Tensor) -> Tensor:
         return torch.complex(r.real.clamp(*self.real_bounds), r.imag.clamp(*self.imag_bounds))
 
     def _at(self, coefficients: Tensor, fields: Tensor, r: Tensor | None = None) -> _Point:
         beta_j, w, data_error = self._split(fields)
         if r is None:
-            conjugate = w.conj_physical()
-            overlap, power = (beta_j * conjugate).sum(0), (w * conjugate).sum(0).real
+            overlap, power = contrast_fit(*(f.reshape(-1, self.pixels**2) for f in (beta_j, w)), 0)
             overlap -= overlap.real.clamp(-self.area / 2, self.area / 2)  # the soft threshold
             r = self._bounded(divide(overlap, power))
-        state_error, data_error = torch.addcmul(beta_j, w, -r), data_error * self.mask
+        state_error, data_error = torch.addcmul(beta_j, w, self._minus(r)), data_error * self.mask
         cost = _dot(state_error, state_error) + _dot(data_error, data_error)
         cost += self.power * _dot(coefficients, coefficients)
         cost += self.area * float(r.real.abs().sum())
@@ -201,13 +207,17 @@ class Contraction:
 
     def _gradient(self, point: _Point) -> Tensor:
         """Half the cost's. R is at its best, so its own change adds nothing."""
-        errors = point.state_error, point.state_error * -point.r.conj_physical(), point.data_error
+        errors = (
+            point.state_error,
+            point.state_error * self._minus(point.r).conj_physical(),
+            point.data_error,
+        )
         return torch.cat(errors, 1) @ self.adjoint + self.power * point.coefficients
 
     def _factor(self, r: Tensor) -> Tensor:
         """Cholesky's (M, M) of half the Hessian for this R, as if every pair were measured."""
         beta_j, w, measured = self._split(self.matrix)
-        errors = torch.cat([torch.addcmul(beta_j, w, -r), measured], 1)
+        errors = torch.cat([torch.addcmul(beta_j, w, self._minus(r)), measured], 1)
         hessian = errors @ errors.mH
         hessian.diagonal().add_(self.power + RIDGE * hessian.diagonal().real.mean())
         return torch.linalg.cholesky_ex(hessian).L

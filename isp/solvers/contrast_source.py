@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from isp import checks
+from isp import checks, progress
 from isp.physics.arrays import abs2, divide, energy, rms
 from isp.physics.backprop import backpropagated_current, contrast_fit
 from isp.physics.operators import Operators
@@ -21,11 +21,6 @@ from isp.solvers.prior import differences, differences_adjoint
 
 CHECK_EVERY = 10
 JACOBI_SWEEPS = 8
-
-
-def _dot(a: Tensor, b: Tensor) -> Tensor:
-    """Re <a, b> for each source, (S,)."""
-    return torch.linalg.vecdot(*(torch.view_as_real(z).flatten(1) for z in (a, b)))
 
 
 class Currents:
@@ -53,26 +48,31 @@ class Currents:
     def allowed(self, gradient: Tensor) -> Tensor:
         return gradient
 
+    def dot(self, a: Tensor, b: Tensor) -> Tensor:
+        """Re <a, b> for each source, (S, 1)."""
+        rows = (torch.view_as_real(z).reshape(len(self.data), -1) for z in (a, b))
+        return torch.linalg.vecdot(*rows)[:, None]
+
     def update(self, chi: Tensor) -> float:
         """One step with an exact line search for each source. Returns the state term before it."""
-        ops, eta, weight = self.ops, self.state_weight(chi), self.data_weight
+        ops, eta, weight, dot = self.ops, self.state_weight(chi), self.data_weight, self.dot
         state_error = (chi * self.e_tot).sub_(self.j)
         gradient = ops.g_doi_adjoint(chi.conj_physical() * state_error).sub_(state_error)
         data_error = (self.predicted - self.data).mul_(weight / eta)
         gradient = self.allowed(gradient.add_(ops.g_mea_adjoint(data_error)))
-        power = _dot(gradient, gradient)
-        beta = divide(power - _dot(gradient, self.gradient), _dot(self.gradient, self.gradient))
-        direction = torch.addcmul(gradient, self.direction, beta.clamp(min=0)[:, None, None])
+        power = dot(gradient, gradient)
+        beta = divide(power - dot(gradient, self.gradient), dot(self.gradient, self.gradient))
+        direction = ops.unflat(ops.flat(self.direction) * beta.clamp(min=0)).add_(gradient)
         self.gradient, self.direction = gradient, direction
 
         radiated, measured = ops.g_doi(direction), ops.g_mea(direction)
         state = (chi * radiated).sub_(direction)
-        curvature = _dot(state, state) + _dot(measured, measured) * (weight / eta)
-        step = -divide(_dot(gradient, direction), curvature).to(chi.dtype)[:, None]
-        self.j.addcmul_(direction, step[..., None])
-        self.e_tot.addcmul_(radiated, step[..., None])
+        curvature = dot(state, state) + dot(measured, measured) * (weight / eta)
+        step = -divide(dot(gradient, direction), curvature).to(chi.dtype)
+        ops.flat(self.j).addcmul_(ops.flat(direction), step)
+        ops.flat(self.e_tot).addcmul_(ops.flat(radiated), step)
         self.predicted.addcmul_(measured, step)
-        return eta * float(_dot(state_error, state_error).sum())
+        return eta * float(dot(state_error, state_error).sum())
 
 
 class SubspaceCurrents(Currents):
@@ -134,6 +134,7 @@ class CSI:
             state_term = sum(currents.update(chi) for currents in all_currents)
             predicted = physics.ops.join([currents.predicted for currents in all_currents])
             history.append(float(rms(physics.misfit(predicted, measured))))
+            progress.step(f"misfit {history[-1]:.1%}")
             data_term = len(all_currents) * history[-1] ** 2
             overlap, power = _contrast_terms(all_currents, chi)
             if self.multiplicative and state_term:

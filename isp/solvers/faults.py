@@ -11,8 +11,8 @@ from torch import Tensor
 from isp.physics.arrays import abs2, divide
 from isp.physics.detector import Detector
 from isp.physics.equation import ConvergenceError
-from isp.physics.geometry import Geometry
 from isp.physics.noise import beyond_noise
+from isp.physics.operators import Operators
 from isp.physics.physics import Physics
 from isp.solvers.base import SOLVE_TOLERANCE, Problem
 from isp.solvers.levenberg_marquardt import LevenbergMarquardt
@@ -85,7 +85,7 @@ def _widened(scene: Problem) -> float:
     geometry = scene.physics.geometry
     antennas = [xy for xy in (geometry.sources, geometry.receivers) if xy is not None]
     room = 1.9 * abs(np.concatenate(antennas)).max(1).min() / geometry.size
-    if (factor := min(WIDER, room)) <= 1:
+    if (factor := min(WIDER, room)) <= 1 or scene.physics.free is not None:
         return math.inf
     return _from_empty(scene.on(round(geometry.pixels * factor**0.5), geometry.size * factor))
 
@@ -97,7 +97,7 @@ def _rescaled(scene: Problem, families: Sequence[Starts]) -> tuple[float, comple
     minima = Minima(replace(scene, physics=Physics(scene.physics, detector=detector)))
     best = minima.explore(families).best.fit
     (lowest,) = minima.lowest.physics.solve(best.chi, SOLVE_TOLERANCE).each
-    factor = detector.factor(lowest.e_sca_mea, lowest.ops.geometry)
+    factor = detector.factor(lowest.e_sca_mea, lowest.ops)
     return scene.unexplained(best.misfit), complex(factor)
 
 
@@ -121,17 +121,17 @@ class FreeFactor(Detector):
 
     measured: dict[object, Tensor]
 
-    def factor(self, e_sca_mea: Tensor, geometry: Geometry) -> Tensor:
-        return _projection(e_sca_mea, self.measured[geometry.wavelength])
+    def factor(self, e_sca_mea: Tensor, ops: Operators) -> Tensor:
+        return _projection(e_sca_mea, self.measured[ops.geometry.wavelength])
 
-    def data(self, e_sca_mea: Tensor, geometry: Geometry) -> Tensor:
-        return self.factor(e_sca_mea, geometry) * e_sca_mea
+    def data(self, e_sca_mea: Tensor, ops: Operators) -> Tensor:
+        return self.factor(e_sca_mea, ops) * e_sca_mea
 
-    def derivative(self, change: Tensor, e_sca_mea: Tensor, geometry: Geometry) -> Tensor:
-        return self.factor(e_sca_mea, geometry) * _across(e_sca_mea, change)
+    def derivative(self, change: Tensor, e_sca_mea: Tensor, ops: Operators) -> Tensor:
+        return self.factor(e_sca_mea, ops) * _across(e_sca_mea, change)
 
-    def adjoint(self, change: Tensor, e_sca_mea: Tensor, geometry: Geometry) -> Tensor:
-        return self.factor(e_sca_mea, geometry).conj() * _across(e_sca_mea, change)
+    def adjoint(self, change: Tensor, e_sca_mea: Tensor, ops: Operators) -> Tensor:
+        return self.factor(e_sca_mea, ops).conj() * _across(e_sca_mea, change)
 
 
 def _projection(onto: Tensor, values: Tensor, axes: tuple[int, ...] = (-2, -1)) -> Tensor:

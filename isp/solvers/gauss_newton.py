@@ -6,6 +6,7 @@ It is the distorted Born iterative method of W. C. Chew and Y. M. Wang, IEEE Tra
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -41,6 +42,7 @@ class GaussNewton:
     lossy: bool = True
     hopping: bool = True
     tolerance: float = 0.01
+    takes_start: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         checks.integer("iterations", self.iterations)
@@ -55,10 +57,13 @@ class GaussNewton:
         trust.require_plausible(problem)
         return stacked(list(map(self.solve, problem.scenes())))
 
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.inner, self.smoothing, self.lossy, self.tolerance)
+
     def search(self, families: Sequence[Starts]) -> Search:
         """These settings, from other starts."""
-        settings = Settings(self.inner, self.smoothing, self.lossy, self.tolerance)
-        return Search(families, settings, self.iterations, self.hopping)
+        return Search(families, self.settings, self.iterations, self.hopping)
 
     def solve(self, scene: Problem) -> Fit:
         fit = self.search((starts.empty, starts.contrast_source))(scene)

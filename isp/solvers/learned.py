@@ -19,11 +19,23 @@ from isp.solvers.base import Solution
 SHIPPED = Path(__file__).parent.parent / "weights" / "paper.safetensors"
 ALL_VIEWS = 8
 IMAGES_AT_ONCE = 16
+FEW_PAIRS = 1 / 30  # of all
 
 
 @cache
 def shipped_network() -> Network:
     return load_network(SHIPPED)
+
+
+def mismatch(own: Geometry, given: Geometry) -> list[str]:
+    """How a geometry differs from a network's own, whatever the sources' amplitude.
+
+    Self terms may be missing where they are so few that the network takes their lack for noise.
+    """
+    given = given.replace(amplitude=own.amplitude)
+    if own.data_shape == given.data_shape and own.self_terms.mean() < FEW_PAIRS:
+        given = given.replace(mask=given.mask | (own.mask & own.self_terms))
+    return own.differences(given)
 
 
 @dataclass(frozen=True)
@@ -57,9 +69,8 @@ class Learned:
         return default if self.views is None else self.views
 
     def require(self, geometry: Geometry) -> None:
-        """Refuse a geometry other than the network's, whatever the sources' amplitude."""
-        own = self.network.geometry
-        if differences := own.differences(geometry.replace(amplitude=own.amplitude)):
+        """Refuse a geometry other than the network's."""
+        if differences := mismatch(self.network.geometry, geometry):
             raise ValueError(
                 f"{self.checkpoint or 'the shipped network'} was trained for another geometry; "
                 f"it differs from this one in {', '.join(differences)}"

@@ -11,11 +11,14 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from isp import progress
 from isp.physics.arrays import abs2, energy, rms
 from isp.physics.equation import ConvergenceError
 from isp.physics.jacobian import Jacobian
+from isp.physics.material import Dispersion, Material
 from isp.physics.state import State
-from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem, Solution
+from isp.solvers.base import Findings, Problem, Solution
+from isp.solvers.dispersion import Eliminated, penalty
 from isp.solvers.measures import dilated
 from isp.solvers.optimisers import fista, largest_eigenvalue
 from isp.solvers.prior import TotalVariation
@@ -46,7 +49,7 @@ class Settings:
     lossy: bool = True
     tolerance: float = 0.01
     reweighting: float = torch.inf  # the prior's scale, as a share of the largest contrast
-    whitening: bool = False  # of the residual, where every pair is measured
+    whitening: bool = False  # of the residual
     region: Tensor | None = None  # (N, N), the only cells that may change
     tikhonov: Tikhonov | None = None
 
@@ -59,21 +62,23 @@ class Fit(NamedTuple):
     history: list[float]
     misfit: Tensor  # (F,)
     data: Tensor  # what chi predicts
+    material: Material | None = None
     findings: Findings | None = None
     left_out: Tensor | None = None
 
 
 def stacked(fits: Sequence[Fit]) -> Solution:
-    chi, converged, history, misfit, _, findings, left_out = map(list, zip(*fits, strict=True))
-    flags = torch.tensor(converged)
-    return Solution(torch.stack(chi), flags, history, torch.stack(misfit), findings, left_out)
+    columns = map(list, zip(*fits, strict=True))
+    chi, converged, history, misfit, _, materials, findings, left_out = columns
+    flags, misfits = torch.tensor(converged), torch.stack(misfit)
+    return Solution(torch.stack(chi), flags, history, misfits, findings, left_out, materials)
 
 
 class LevenbergMarquardt:
     """Starts at `chi` (N, N), after the misfits in `history`.
 
     Each step linearises the measurements, solves that problem by FISTA, and backtracks on the
-    true cost.
+    true cost. If the scene's material is a `Dispersion`, its law is fitted too.
     """
 
     def __init__(
@@ -81,7 +86,7 @@ class LevenbergMarquardt:
     ) -> None:
         self.settings, self.scene, self.history = settings, scene, list(history)
         self.tikhonov = settings.tikhonov or Tikhonov(chi, torch.zeros_like(chi.real))
-        self._move_to(scene.physics.solve(_sparse(self._complex(self._real(chi))), SOLVE_TOLERANCE))
+        self._move_to(scene, self._solved(scene, self._complex(self._real(chi))))
         self.converged = False
         self.damping = 0.1
         self.dual = chi.real.new_zeros(2, *self._real(chi).shape)
@@ -92,22 +97,25 @@ class LevenbergMarquardt:
 
     @property
     def fit(self) -> Fit:
-        return Fit(self.chi, self.converged, self.history, self.misfits, self.state.data)
+        material = self.scene.physics.material
+        return Fit(self.chi, self.converged, self.history, self.misfits, self.state.data, material)
 
     def run(self, steps: int) -> Self:
         for _ in range(steps):
             if not self.converged:
                 self.step()
                 self.history.append(self.misfit)
+                progress.step(f"misfit {self.misfit:.1%}, {self._frequencies}")
         return self
 
     def step(self) -> None:
         settings, physics = self.settings, self.scene.physics
         weights, whiten = inverse_deviations(self.scene, self.misfits), None
         jacobian = physics.linearise(self.state).weighted(weights)
-        if (active := settings.region) is not None:
-            jacobian = jacobian.within(active)
-        if settings.whitening and physics.geometry.mask.all():
+        free = physics.free
+        for region in (free, settings.region):
+            jacobian = jacobian if region is None else jacobian.within(region)
+        if settings.whitening:
             jacobian, whiten = whitened(jacobian)
 
         def residual(state: State) -> Tensor:
@@ -117,41 +125,57 @@ class LevenbergMarquardt:
         sensitivity = jacobian.sensitivity()
         typical = sensitivity.sum() / jacobian.blocks[0].u.shape[-1]
         slope, prior = jacobian.adjoint(residual(self.state)), self._prior(float(typical.sqrt()))
+        active = settings.region
         if active is None:  # the prior holds the other cells at zero, so they need no work
             active = dilated(self.chi != 0, GROWTH) + dilated(abs2(slope) > PULLED**2 * typical) > 0
             jacobian = jacobian.within(active)
+        active = active if free is None else active & free
         if not active.any():
             self.converged = True
             return
+        law = None
+        if isinstance(physics.material, Dispersion) and len(physics.ops) > 1:
+            law = Eliminated(physics.material, self.chi, jacobian, residual(self.state))
 
-        def cost(state: State) -> float:
+        def cost(scene: Problem, state: State) -> float:
             data = energy(residual(state), 2).sum()
             departure = (self.tikhonov.weight * abs2(state.x - self.tikhonov.centre)).sum()
-            return float(data + departure + prior(self._real(state.x)))
+            return float(data + departure + prior(self._real(state.x))) + penalty(
+                scene.physics.material
+            )
 
         diagonal = sensitivity + 0.1 * typical
-        target = self._linear_solution(jacobian, active, diagonal, slope, prior)
-        before = cost(self.state)
+        target = self._linear_solution(jacobian, active, diagonal, slope, prior, law)
+        before = cost(self.scene, self.state)
         for length in STEP_LENGTHS:
+            scene = self.scene.made_of(law.after(target - self.chi, length) if law else None)
             try:
-                state = physics.solve(
-                    _sparse(torch.lerp(self.chi, target, length)), SOLVE_TOLERANCE
-                )
+                state = self._solved(scene, torch.lerp(self.chi, target, length))
             except ConvergenceError:
                 continue
-            if cost(state) < before:
+            if cost(scene, state) < before:
                 change = (target - self.chi).norm()
                 self.damping *= 0.3 if length == 1 else 4
                 previous = self.misfit
-                self._move_to(state)
+                self._move_to(scene, state)
                 stalled = self.misfit > (1 - STALLED * settings.tolerance) * previous
                 self.converged = stalled and bool(change <= settings.tolerance * state.x.norm())
                 return
         self.converged = self.damping > 1  # not even a short step down the gradient helps
         self.damping = max(30 * self.damping, 0.3)
 
-    def _move_to(self, state: State) -> None:
-        self.state, self.chi = state, state.x
+    @property
+    def _frequencies(self) -> str:
+        each = self.scene.physics.geometry.frequencies
+        return f"{len(each)} frequencies" if len(each) > 1 else f"{each[0] / 1e9:.3g} GHz"
+
+    def _solved(self, scene: Problem, chi: Tensor) -> State:
+        size = abs2(chi)
+        sparse = chi * (size >= NEGLIGIBLE**2 * size.max())
+        return scene.physics.solve(scene.physics.project(sparse), scene.tolerance)
+
+    def _move_to(self, scene: Problem, state: State) -> None:
+        self.scene, self.state, self.chi = scene, state, state.x
         self.misfits = self.scene.physics.misfit(state.data, self.scene.data)
         self.misfit = float(rms(self.misfits))
 
@@ -169,6 +193,7 @@ class LevenbergMarquardt:
         diagonal: Tensor,
         slope: Tensor,
         prior: TotalVariation,
+        law: Eliminated | None,
     ) -> Tensor:
         """Minimise ||A d + r||^2 + damping diagonal |d|^2 + Tikhonov + prior over chi + d.
 
@@ -184,7 +209,8 @@ class LevenbergMarquardt:
 
         def half_gradient(x: Tensor) -> Tensor:
             change = self._complex(x) - self.chi
-            return self._real(jacobian.normal(change).addcmul_(change, stiffness).add_(slope))
+            gradient = jacobian.normal(change).addcmul_(change, stiffness).add_(slope)
+            return self._real(gradient.add_(law.half_gradient(change)) if law else gradient)
 
         def project(x: Tensor) -> Tensor:
             return self._real(self.scene.physics.project(self._complex(x)))
@@ -199,8 +225,3 @@ class LevenbergMarquardt:
     def _complex(self, x: Tensor) -> Tensor:
         lossy = self.settings.lossy
         return torch.view_as_complex(x) if lossy else x[..., 0].to(self.scene.data.dtype)
-
-
-def _sparse(chi: Tensor) -> Tensor:
-    size = abs2(chi)
-    return chi * (size >= NEGLIGIBLE**2 * size.max())

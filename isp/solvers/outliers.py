@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from isp.physics.arrays import abs2
-from isp.solvers.base import SOLVE_TOLERANCE, Problem
+from isp.solvers.base import Problem
 from isp.solvers.levenberg_marquardt import Fit
 
 HASTY, THOROUGH = 2, 2  # most solves of each kind
@@ -39,7 +39,8 @@ def screened(scene: Problem, solve: Callable[[Problem, bool], Fit]) -> Fit:
         fit = solve(scene.without(left_out), attempt < HASTY)._replace(left_out=left_out)
         predicted = fit.data
         if left_out.any():
-            predicted = scene.physics.solve(fit.chi, SOLVE_TOLERANCE, strict=False).data
+            physics = scene.made_of(fit.material).physics
+            predicted = physics.solve(fit.chi, scene.tolerance, strict=False).data
         found, errors = in_scene(scene, predicted), abs2(scene.data - predicted)
         missed = (errors * (found & ~left_out)).sum() > WORTH * (errors * ~left_out).sum()
         innocent = (left_out & ~found).sum() > WORTH * left_out.sum()

@@ -32,9 +32,10 @@ def indicator(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     gain = (strength / (strength**2 + REGULARISATION**2))[:, None] ** 2
     power = strength.new_zeros(ops.geometry.pixels**2)
     for modes, point in ((left.mH, ops.e_inc), (right.conj(), ops.receiver_rows)):
-        point = point.flatten(1)
-        power += (gain * abs2(modes @ point)).sum(0) / abs2(point).sum(0)
-    return divide(torch.ones_like(power), power.sqrt()).view(ops.e_inc.shape[1:])
+        response = (gain * abs2(modes @ ops.flat(point))).view(-1, len(power))
+        power += divide(response.sum(0), abs2(point).sum(0).flatten())
+    image = divide(torch.ones_like(power), power.sqrt()).view(ops.e_inc.shape[1:])
+    return image if ops.region is None else torch.where(ops.region, image, image[ops.region].min())
 
 
 def uniform_starts(scene: Problem) -> Tensor:

@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from isp.physics.equation import ConvergenceError
+from isp.physics.material import Dispersion, Material
 from isp.physics.noise import beyond_noise
 from isp.solvers import measures, outliers
 from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem
@@ -29,6 +30,10 @@ PATIENCE = 5  # steps at its last pace, within which a trial must be able to rea
 HOPS, STEPS_A_HOP = 4, 3
 READY_TO_HOP = 0.1  # the misfit beyond the noise
 STRONG_EFFORT = 2.5  # times the inner iterations, as resonances make the steps ill-conditioned
+PRECISE = 0.015  # a misfit, at any frequency, under which a few long steps find more detail
+LONG_STEPS, LONG_EFFORT = 3, 10  # their count, and their inner iterations over the usual ones
+LOSSY = 0.05  # Im eps_r over its size, from which an object may disperse
+DISPERSES = 0.7  # it does, if a few steps with a law of dispersion leave this share of the misfit
 SEARCH_CELLS, FEWEST_PIXELS = 16, 32  # cells a wavelength at the lowest frequency, and a side
 
 # A wrong minimum has a turn of phase too many, or too few, inside the object. On generated
@@ -189,7 +194,8 @@ def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) ->
     frequencies = len(scene.physics.ops)
     counts = {-(-frequencies * part // HOPS) for part in range(1, HOPS + 1)}
     for count in sorted(n for n in counts if n > known or n == frequencies):
-        descent = LevenbergMarquardt(settings, scene.lowest(count), fit.chi, fit.history)
+        band = scene.lowest(count).made_of(fit.material)
+        descent = LevenbergMarquardt(settings, band, fit.chi, fit.history)
         descent.run(steps if count == frequencies else STEPS_A_HOP)
         # Higher frequencies would lead an image astray that does not yet fit these.
         for _ in range(steps if count < frequencies else 0):
@@ -197,6 +203,21 @@ def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) ->
                 descent.run(1)
         fit = descent.fit
     return fit
+
+
+def polished(scene: Problem, fit: Fit, settings: Settings) -> Fit:
+    """Sharpen the edges of an image of precise data.
+
+    Such data leave the prior weak, so it moves an edge very slowly. FISTA's progress grows as the
+    square of its iterations, so a few long steps do what many short ones would.
+    """
+    if not fit.chi.any() or fit.misfit.min() > PRECISE:
+        return fit
+    long = replace(settings, inner=LONG_EFFORT * settings.inner, tolerance=settings.tolerance / 2)
+    descent = LevenbergMarquardt(long, scene.made_of(fit.material), fit.chi, fit.history)
+    descent.damping = 1e-5  # it is at its minimum already
+    descent.run(LONG_STEPS)
+    return descent.fit._replace(converged=fit.converged or descent.converged)
 
 
 @dataclass(frozen=True)
@@ -213,15 +234,38 @@ class Search:
 
     def solve(self, scene: Problem, wary: bool = False) -> Fit:
         """If `wary` and outliers show, the answer is a rough one, to be judged by and redone."""
+        geometry = scene.physics.geometry
+        if scene.physics.material != Material() or len(geometry.wavelengths) == 1:
+            return self._solve(scene, wary)
+        dispersive = scene.made_of(Dispersion.none(geometry))
+        if geometry.dispersive:
+            return self._solve(dispersive, wary)
+        fit = self._solve(scene, wary)
+        # By Kramers and Kronig, only a lossy object can disperse.
+        eps_r = geometry.eps_background * (1 + fit.chi) * (fit.chi != 0)
+        if (
+            not fit.history
+            or scene.explains(fit.misfit)
+            or eps_r.imag.norm() < LOSSY * eps_r.norm()
+        ):
+            return fit
+        descent = LevenbergMarquardt(self.settings, dispersive, fit.chi, fit.history)
+        if descent.run(STEPS_A_HOP).unexplained > DISPERSES * scene.unexplained(fit.misfit):
+            return fit
+        return descent.run(self.steps).fit._replace(findings=fit.findings)
+
+    def _solve(self, scene: Problem, wary: bool) -> Fit:
         pixels = scene.physics.geometry.pixels
         if not self.hopping:
-            return LevenbergMarquardt(self.settings, scene, scene.empty()).run(self.steps).fit
+            start = measures.resized(scene.start(), pixels)
+            return LevenbergMarquardt(self.settings, scene, start).run(self.steps).fit
         trial = replace(self.settings, inner=min(self.settings.inner, TRIAL.inner))
         trial = replace(trial, tolerance=max(trial.tolerance, TRIAL.tolerance))
         minima = Minima(scene, trial, min(self.steps, TRIAL_STEPS)).explore(self.families, wary)
         fit = minima.best.fit
         if wary and minima.spoilt:
-            return LevenbergMarquardt(trial, scene, measures.resized(fit.chi, pixels)).fit
+            chi = measures.resized(fit.chi, pixels)
+            return LevenbergMarquardt(trial, scene.made_of(fit.material), chi).fit
         top = max(minima.geometry.frequencies)
         known = sum(frequency <= top for frequency in scene.physics.geometry.frequencies)
         if minima.scene.unexplained(fit.misfit) > MOST_MODEL_ERROR:  # then hop again, with care
@@ -232,4 +276,5 @@ class Search:
             settings, steps = trial, min(steps, STEPS_A_HOP)
         elif not is_weak(fit.chi, scene):
             settings = replace(settings, inner=round(STRONG_EFFORT * settings.inner))
-        return hop(scene, fit, known, settings, steps)._replace(findings=minima.findings())
+        fit = hop(scene, fit, known, settings, steps)
+        return polished(scene, fit, self.settings)._replace(findings=minima.findings())

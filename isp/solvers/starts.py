@@ -19,6 +19,9 @@ PROMISING = 15.0  # how far above the best their cost may be
 
 
 def empty(minima: Minima) -> Iterator[Tensor]:
+    """The user's guess, if there is one, and then no object."""
+    if minima.lowest.physics.knowledge.start is not None:
+        yield resized(minima.lowest.start(), minima.geometry.pixels)
     yield minima.lowest.empty()
 
 

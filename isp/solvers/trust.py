@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from scipy.ndimage import label
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, pad
 
+from isp.physics.arrays import rms
 from isp.physics.geometry import Geometry
 from isp.physics.noise import beyond_noise
 from isp.solvers import measures
@@ -62,11 +63,14 @@ def require_plausible(problem: Problem) -> None:
             )
 
 
-def doubts(scene: Problem, chi: Tensor, findings: Findings | None, left_out: float) -> list[str]:
+def doubts(
+    scene: Problem, chi: Tensor, misfit: Tensor, findings: Findings | None, left_out: float
+) -> list[str]:
     """The reasons not to trust one scene's map (N, N), each with its likeliest cause and remedy.
 
     Args:
         scene: without its outliers, which were the share `left_out` of the measurements.
+        misfit: (F,), as the result states it.
         findings: of the solver's own search. Without any, a search is made here if need be.
     """
     reasons = []
@@ -80,21 +84,31 @@ def doubts(scene: Problem, chi: Tensor, findings: Findings | None, left_out: flo
     fit = Linearised(scene, chi)
     if not fit.misfit.isfinite().all():
         return ["the image's contrast is too high to simulate on this grid: check the calibration"]
-    reasons += _about_the_fit(scene, fit, searched=findings is not None)
+    figures = _in_figures(scene, misfit)
+    reasons += _about_the_fit(scene, fit, figures, searched=findings is not None)
     if scene.snr is None and median_low(scene.noise.nan_to_num().tolist()) > MAX_NOISE:
         reasons.append(
             "much of the data cannot come from any object in the domain: check the antennas' order "
             "and calibration, and that the domain holds every object. If it is noise, give snr"
         )
     reasons += [*_about_the_map(scene, chi, fit.misfit), *_about_the_coverage(scene, fit)]
-    return reasons or list(_about_other_minima(scene, fit, findings))
+    return reasons or list(_about_other_minima(scene, fit, figures, findings))
 
 
-def _about_the_fit(scene: Problem, fit: Linearised, searched: bool) -> Iterator[str]:
+def doubts_of_change(scene: Problem, misfit: Tensor) -> list[str]:
+    """The same for a change, whose reference has a verdict of its own."""
+    if scene.unexplained(misfit) > MAX_UNEXPLAINED + float(rms(scene.noise.nan_to_num())) / 4:
+        return [
+            f"the change does not explain the scans' difference: {_in_figures(scene, misfit)}. The "
+            "rig may have drifted, or the object moved: image each scan by itself"
+        ]
+    return []
+
+
+def _about_the_fit(scene: Problem, fit: Linearised, left: str, searched: bool) -> Iterator[str]:
     excess = beyond_noise(fit.misfit, 1.1 * scene.noise).tolist()
     # By the median frequency, as calibration often fails at the ends of a band.
     middle = excess.index(median_low(excess))
-    left = _in_figures(fit.misfit[middle], scene.noise[middle])
     fault = diagnosis(scene, fit.chi) if excess[middle] > POOR_FIT else None
     cause = partial(_other_cause, scene, fit, searched)
     if excess[middle] > MAX_UNEXPLAINED:
@@ -119,6 +133,10 @@ def _other_cause(scene: Problem, fit: Linearised, searched: bool) -> str:
         fit.misfit
     ):
         return "A gain on each antenna explains most of that: calibrate the antennas"
+    if scene.physics.free is not None or not scene.physics.knowledge.only_passive:
+        return (
+            "Check that the region holds every object, and that the known map and bounds are right"
+        )
     if _on_the_edge(fit.chi):
         return "The likeliest cause is an object outside the domain: give a larger size"
     if _conducts(fit.chi, scene.physics.geometry):
@@ -139,7 +157,10 @@ def _about_the_map(scene: Problem, chi: Tensor, misfit: Tensor) -> Iterator[str]
         yield "the target conducts like metal: its outline may be right, but not its values"
     # What lies just outside the domain piles up on its border, and can fit the data so.
     piled = _border(chi).max() > PILED * chi[strong].abs().median()
-    if _on_the_edge(chi) > (len(chi) / 4 if scene.explains(misfit) and not piled else 1):
+    if scene.physics.free is not None:  # the user's word, which an object may well fill
+        if scene.unexplained(misfit) > MAX_CONFIRMED and (strong & _rim(scene.physics.free)).any():
+            yield "the target reaches the edge of the region and fits poorly: widen the region"
+    elif _on_the_edge(chi) > (len(chi) / 4 if scene.explains(misfit) and not piled else 1):
         yield "the target reaches the edge of the domain, and may go on past it: give a larger size"
     index = float((1 + chi[strong]).abs().median().clamp(min=1).sqrt())
     if (cells := geometry.cells_per_wavelength / index) < MIN_CELLS:
@@ -196,7 +217,9 @@ def _has_resonant_rod(chi: Tensor, geometry: Geometry, explained: bool) -> bool:
     return False
 
 
-def _about_other_minima(scene: Problem, fit: Linearised, own: Findings | None) -> Iterator[str]:
+def _about_other_minima(
+    scene: Problem, fit: Linearised, figures: str, own: Findings | None
+) -> Iterator[str]:
     weak = is_weak(fit.chi, scene)
     if weak and scene.explains(fit.misfit) and own is None:
         return
@@ -217,13 +240,14 @@ def _about_other_minima(scene: Problem, fit: Linearised, own: Findings | None) -
         if not (alone.explains(left) or confirmed):
             yield (
                 "an object this strong has wrong images that fit nearly as well, and "
-                f"{_in_figures(fit.misfit[best], scene.noise[best])}: add a lower frequency"
+                f"{figures}: add a lower frequency"
             )
 
 
-def _in_figures(misfit: Tensor, noise: Tensor) -> str:
+def _in_figures(scene: Problem, misfit: Tensor) -> str:
+    noise = scene.noise.square().nanmean().sqrt()
     about = "unknown (give snr)" if noise.isnan() else f"about {float(noise):.0%}"
-    return f"its misfit is {float(misfit):.0%}, and the noise {about}"
+    return f"its misfit is {float(rms(misfit)):.1%}, and the noise {about}"
 
 
 def _strong(chi: Tensor) -> Tensor:
@@ -233,6 +257,12 @@ def _strong(chi: Tensor) -> Tensor:
 def _on_the_edge(chi: Tensor) -> int:
     """The count of strong cells on the domain's border."""
     return int(_border(_strong(chi)).sum())
+
+
+def _rim(cells: Tensor) -> Tensor:
+    """Those of some cells (N, N) that touch the others, or the square's border."""
+    outside = pad(~cells, (1, 1, 1, 1), value=True)
+    return cells & (measures.dilated(outside)[1:-1, 1:-1] > 0)
 
 
 def _border(image: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from isp.physics.arrays import abs2, divide
 from isp.physics.jacobian import Jacobian
-from isp.solvers.base import SOLVE_TOLERANCE, Problem
+from isp.solvers.base import Problem
 from isp.solvers.measures import blurred, dilated
 from isp.solvers.optimisers import Map, conjugate_gradients
 from isp.solvers.weighting import inverse_deviations
@@ -39,10 +39,12 @@ class Linearised:
     def __init__(self, scene: Problem, chi: Tensor) -> None:
         self.scene, self.chi, physics = scene, chi, scene.physics
         self.cells = physics.geometry.cells_per_wavelength
-        self.state = physics.solve(chi, SOLVE_TOLERANCE, strict=False)
+        self.state = physics.solve(chi, scene.tolerance, strict=False)
         self.misfit = physics.misfit(self.state.data, scene.data)
         self.envelope = blurred(dilated(chi.abs(), DETAIL * self.cells), BODY * self.cells)
         self.region = self.envelope > NEARBY * self.envelope.max()
+        if (free := physics.free) is not None:
+            self.envelope, self.region = self.envelope * free, self.region & free
 
     @cached_property
     def _jacobian(self) -> Jacobian:
@@ -54,7 +56,7 @@ class Linearised:
         steps = [
             dilated(part, reach) + dilated(-part, reach) for part in (self.chi.real, self.chi.imag)
         ]
-        edges = EDGE_ERROR * blurred(torch.hypot(*steps), reach / 2)
+        edges = EDGE_ERROR * blurred(torch.hypot(*steps), reach / 2) * (self.envelope > 0)
         body = BODY_ERROR * self.envelope * max(2 * torch.pi**0.5 * width, 1)  # of unit variance
 
         def errors(white: Tensor) -> Tensor:
@@ -72,7 +74,8 @@ class Linearised:
         jacobian = self._whitened(self._jacobian, self.misfit)
         data = jacobian(drawn)
         left = drawn - _fitted(jacobian, data + noise(*data.shape), errors, adjoint)
-        return blurred(abs2(left).mean(0), reach / 2).sqrt().nan_to_num(torch.inf)
+        std = blurred(abs2(left).mean(0), reach / 2).sqrt().nan_to_num(torch.inf)
+        return std if (free := self.scene.physics.free) is None else torch.where(free, std, 0)
 
     def unseen(self, transparent: bool = False) -> float:
         """The share of a smooth body, where the map has matter, that a fit could not recover.

@@ -31,21 +31,19 @@ EACH_GEOMETRY = pytest.mark.parametrize("geometry", GEOMETRIES.values(), ids=GEO
 class Conducting(Material):
     """Im x is the loss at a wavelength of 1 m, from a conductivity."""
 
-    def derivative(self, change, geometry):
-        return torch.complex(change.real, change.imag * geometry.wavelength)
-
-    contrast = adjoint = derivative
+    def contrast(self, x, geometry):
+        return torch.complex(x.real, x.imag * geometry.wavelength)
 
 
 @dataclass(frozen=True)
 class Power(Detector):
-    def data(self, field, geometry):
+    def data(self, field, ops):
         return field * field.conj()
 
-    def derivative(self, change, field, geometry):
+    def derivative(self, change, field, ops):
         return 2 * (field.conj() * change).real.to(field.dtype)
 
-    def adjoint(self, change, field, geometry):
+    def adjoint(self, change, field, ops):
         return 2 * field * change.real
 
 

@@ -1,4 +1,4 @@
-"""What a reader finds in a file, and how that becomes a Geometry and a Measurement."""
+"""What a reader finds in a file, and how that becomes a Geometry."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from isp import checks
-from isp.data.measurement import Measurement
-from isp.data.readers.calibration import calibrate
 from isp.physics.geometry import SAME_PLACE, SPEED_OF_LIGHT, Geometry
 from isp.physics.media import at_frequencies
 
@@ -15,6 +13,7 @@ from isp.physics.media import at_frequencies
 # Receivers that turn with the source add `slots`, their indices (S, count) among `receivers`.
 Setup = dict[str, Any]
 FACTS = {"sources", "receivers", "plane_waves", "amplitude", "polarisation", "time_convention"}
+PIXELS = 64
 TOLERANCE = 1e-3  # relative; lets c = 3e8 m/s and rounded positions pass
 
 
@@ -31,19 +30,6 @@ class Recording:
     def phaseless(self) -> bool:
         """Whether the fields are linear magnitudes."""
         return not np.iscomplexobj(self.field)
-
-    def measurement(self, frequencies: Any) -> Measurement:
-        if self.phaseless:
-            raise ValueError("the total field is a magnitude alone, but imaging needs the phase")
-        if self.total and self.e_inc is None:
-            raise ValueError("a total field needs a scan without the object: state empty=FILE")
-        geometry, chosen = build_geometry(self.setup, frequencies)
-        e_sca = self.field[chosen].astype(complex)
-        if self.e_inc is not None:
-            e_sca -= self.total * self.e_inc[chosen]
-            parts = zip(geometry.per_frequency, e_sca, self.e_inc[chosen], strict=True)
-            e_sca = np.stack([calibrate(*part) for part in parts])
-        return Measurement(geometry, e_sca.reshape(geometry.data_shape))
 
 
 def merge(found: Setup, given: Setup) -> Setup:
@@ -121,7 +107,7 @@ def build_geometry(setup: Setup, frequencies: Any) -> tuple[Geometry, np.ndarray
     values = {field.name: setup[field.name] for field in fields(Geometry) if field.name in setup}
     for name in ("wavelength", "mask", "background"):
         values[name] = setup[name][chosen if len(chosen) > 1 else chosen[0]]
-    values.setdefault("pixels", 64)
+    values.setdefault("pixels", PIXELS)
     geometry = Geometry(**values)
     if not 0.01 <= (across := geometry.size * abs(geometry.wavenumber) / (2 * np.pi)) <= 500:
         ask = "check size, length_unit and frequency_unit"

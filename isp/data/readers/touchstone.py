@@ -44,6 +44,7 @@ def read_touchstone(path: Path, given: Setup, stated: dict[str, Any]) -> Recordi
             f"{s.shape[1]} ports do not fit {sources} sources and {receivers} receivers: give as "
             "many `antennas` as ports, or `sources` for the first and `receivers` for the others"
         )
+    setup["mask"] &= field != 0  # as an analyser writes the pairs that it did not measure
     return record(setup, {"e_tot": field})
 
 
