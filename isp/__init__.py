@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from isp.physics.forward import simulate as simulate
     from isp.physics.geometry import Geometry as Geometry
     from isp.physics.geometry import ring as ring
+    from isp.physics.incident import total_field as total_field
+    from isp.physics.interfaces import METAL as METAL
     from isp.physics.media import Debye as Debye
     from isp.physics.noise import add_noise as add_noise
     from isp.physics.physics import Physics as Physics
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _HOMES = {
+    "METAL": "physics.interfaces",
     "Debye": "physics.media",
     "Difference": "difference",
     "Fields": "physics.forward",
@@ -41,6 +44,7 @@ _HOMES = {
     "ring": "physics.geometry",
     "score": "metrics",
     "simulate": "physics.forward",
+    "total_field": "physics.incident",
 }
 __all__ = list(_HOMES)
 

@@ -11,7 +11,8 @@ from isp.solvers import trust
 class Difference(Result):
     """What `reconstruct` returns if it is given a `reference`.
 
-    `chi` and `eps_r` are those after the change. `misfit`, `noise` and `std` are the change's.
+    `chi` and `eps_r` are those after the change. `misfit`, `noise`, `std` and `profile` are
+    the change's.
 
     Attributes:
         reference: the result of the earlier scan.
@@ -20,12 +21,13 @@ class Difference(Result):
     def __init__(self, reference: Result, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.reference = reference
-        self.chi = self._shaped(self._chi + reference._chi)
 
     @property
     def change(self) -> Array:
         """Of eps_r, (..., N, N)."""
         return self._shaped(self.geometry.eps_background * self._chi)
+
+    _shown = change
 
     @cached_property
     def doubts(self) -> list[list[str]]:

@@ -47,6 +47,7 @@ def reconstruct(
     known: Array = None,
     bounds: Sequence[complex] | None = None,
     reference: Array = None,
+    phaseless: bool = False,
     **options: Any,
 ) -> Result:
     """Recover the contrast from scattered fields (..., S, R), or (..., F, S, R).
@@ -62,9 +63,12 @@ def reconstruct(
         bounds: the lowest and the highest eps_r. Complex ones bound the loss too.
         reference: an earlier scan of the same object. The result is then a `Difference`: `method`
             images the reference, and Gauss-Newton the change from it.
+        phaseless: the data are |E_tot| at the receivers, as they are if the geometry says so.
         options: arguments of the named method's class in `isp.solvers`.
     """
     snr = checks.snr("snr", snr)
+    if checks.flag("phaseless", phaseless) and not geometry.phaseless:
+        geometry = Physics(geometry.replace(phaseless=True), material=Physics(geometry).material)
     given, data = _measured("e_sca_mea", e_sca_mea, geometry)
     solver = _solver(method, options)
     name = method if isinstance(method, str) else method_name(solver)
@@ -117,7 +121,13 @@ def _measured(name: str, values: Array, geometry: Geometry | Physics) -> tuple[T
     check_shape(name, given, geometry.data_shape)
     data = torch.where(torch.tensor(geometry.mask, device=given.device), given, 0)
     check_finite(name, data)
-    return given, (data / geometry.amplitude).to(torch.complex64).reshape(-1, *geometry.data_shape)
+    if geometry.phaseless:
+        if data.imag.any() or (data.real < 0).any():
+            raise ValueError(f"without phase, {name} must be |E_tot|: real, and not in dB")
+        data = Physics(geometry).data(data) / abs(geometry.amplitude)
+    else:
+        data = data / geometry.amplitude
+    return given, data.to(torch.complex64).reshape(-1, *geometry.data_shape)
 
 
 def _obeying(physics: Physics, solution: Solution) -> Solution:

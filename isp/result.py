@@ -63,7 +63,9 @@ class Result:
         self.geometry, self.solver, self.method = geometry, solver, method
         self._physics, self._snr, self._parts, self._shaped = physics, snr, parts, shaped
         self._chi = torch.cat([solution.chi for _, solution in parts]).to(torch.complex64)
-        self.chi = shaped(self._chi)
+        self._materials = [kind or physics.material for kind in self._each("materials", None)]
+        each = zip(self._materials, self._chi, strict=True)
+        self.chi = shaped(torch.stack([material.reported(x, geometry) for material, x in each]))
         self.converged = self._flags(self._each("converged", True))
         self.history = self._each("history", [])
 
@@ -83,28 +85,41 @@ class Result:
         return conductivity(self.eps_r, self.frequency)
 
     @property
+    def metal(self) -> Array:
+        """(..., N, N), true for the cells that are metal. Their `eps_r` is `isp.METAL`."""
+        each = zip(self._materials, self._chi, strict=True)
+        return self._shaped(torch.stack([material.metal(x) for material, x in each]))
+
+    @property
     def spectrum(self) -> Array:
         """eps_r at each of the geometry's frequencies, (..., F, N, N), by the fitted dispersion."""
         pairs = zip(self._scenes, self._chi, strict=True)
         chi = torch.stack([scene.physics.contrast(x) for scene, x in pairs])
         backgrounds = torch.tensor(self.geometry.backgrounds).to(chi)[:, None, None]
-        return self._shaped(backgrounds * (1 + chi.view(len(chi), -1, *chi.shape[-2:])))
+        eps_r = backgrounds * (1 + chi.view(len(chi), -1, *chi.shape[-2:]))
+        return self._shaped(eps_r)
 
     def profile(self, cut: Any = None, scene: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Points (K, 2) on a straight line, in metres, and eps_r there; or its change.
+        """Points (K, 2) on a straight line, in metres, and eps_r there, which is NaN in metal.
 
         Args:
             cut: the line's ends, [x0, y0, x1, y1]. By default it crosses the square through the
                 centre and the strongest part.
             scene: which of several, in flat order.
         """
-        chi = as_numpy(self._chi[self._index(scene)])
-        image = self.geometry.eps_background * (chi + (self._physics.knowledge.base is None))
-        if cut is None:
-            return profile.along(
-                profile.through_peak(abs(chi), self.geometry), image, self.geometry
-            )
-        return profile.along(profile.ends_of(cut, self.geometry), image, self.geometry)
+        index, geometry = self._index(scene), self.geometry
+        strength, shown = as_numpy(self._chi[index].abs()), as_numpy(self._shown)
+        image = np.where(as_numpy(self.metal), np.nan, shown).reshape(self._chi.shape)[index]
+        ends = (
+            profile.through_peak(strength, geometry)
+            if cut is None
+            else profile.ends_of(cut, geometry)
+        )
+        return profile.along(ends, image, geometry)
+
+    @property
+    def _shown(self) -> Array:
+        return self.eps_r
 
     @property
     def judged(self) -> bool:
@@ -162,7 +177,8 @@ class Result:
 
     def __repr__(self) -> str:
         count, pixels = len(self._chi), self.geometry.pixels
-        eps_r, noise = as_numpy(self.eps_r), as_numpy(self.noise)
+        metal, noise = as_numpy(self.metal), as_numpy(self.noise)
+        eps_r = as_numpy(self.eps_r)[~metal]
 
         def tally(flags: Array) -> str:
             return (
@@ -176,6 +192,8 @@ class Result:
             f"noise      {'unknown' if np.isnan(noise).any() else _span(noise, '.1%')}",
             f"converged  {tally(self.converged)}",
         ]
+        if metal.any():
+            lines.append(f"metal      {metal.sum():,} cells")
         if any(self.outliers):
             scenes = sum(map(bool, self.outliers))
             lines.append(
@@ -229,7 +247,10 @@ class Result:
             WRITERS[suffix](path, arrays, method=self.method, **verdict)
 
     def _maps(self) -> dict[str, Any]:
-        return {name: as_numpy(getattr(self, name)) for name in ("eps_r", "conductivity", "std")}
+        return {
+            name: as_numpy(getattr(self, name))
+            for name in ("eps_r", "conductivity", "metal", "std")
+        }
 
     @property
     def _axes(self) -> dict[str, Any]:
@@ -255,7 +276,7 @@ class Result:
         """Each scene's problem, with its fitted material and without its outliers."""
         problems = (Problem.of(self._physics, data, self._snr) for data, _ in self._parts)
         scenes = chain(*(problem.scenes() for problem in problems))
-        fitted = map(Problem.made_of, scenes, self._each("materials", None))
+        fitted = map(Problem.made_of, scenes, self._materials)
         return list(map(Problem.without, fitted, self._each("left_out", None)))
 
     @cached_property

@@ -30,8 +30,8 @@ def scene_bytes(geometry: Geometry, volume_fields: Collection[str], filled: floa
     """A scene's size on disk, if the share `filled` of its cells is not background."""
     *lighting, receivers = geometry.data_shape
     volumes = sum(filled if name in COMPRESSED else 1 for name in volume_fields)
-    fields = math.prod(lighting)
-    return 8 * (geometry.pixels**2 * (1.5 + filled + fields * volumes) + fields * receivers)
+    fields, parts = math.prod(lighting), 2 if geometry.polarisation == "TE" else 1
+    return 8 * (geometry.pixels**2 * (1.5 + filled + fields * volumes * parts) + fields * receivers)
 
 
 def write_shard(
@@ -96,7 +96,7 @@ def _simulated(
 
 def write_kernel(path: Path, geometry: Geometry) -> None:
     green = Physics(geometry).ops
-    kernels = green.join([ops.kernel for ops in green]).numpy()
+    kernels = green.join([ops.kernel for ops in green], green.each[0].kernel.ndim).numpy()
     with writing(path) as (file, _):
         file.create_dataset("g_doi", data=kernels, fletcher32=True)
 

@@ -17,6 +17,7 @@ from isp.data.results import write_arrays
 from isp.data.scene_set import SceneSet
 from isp.files import write_json
 from isp.metrics import METRICS, score, summarise
+from isp.physics.incident import total_field
 from isp.physics.noise import add_noise
 from isp.reconstruction import reconstruct
 from isp.report.comparison import compare, readable, write_comparison
@@ -59,6 +60,8 @@ class Scores:
             chi = scenes.read("chi", indices).to(device) if scenes.has_truth else None
             for level in self.levels:
                 measured = add_noise(scenes.geometry, clean, level, noise_seed, first=start)
+                if scenes.has_truth and scenes.geometry.phaseless:
+                    measured = total_field(scenes.geometry, measured).abs()
                 tables += [self._rows(name, level, indices, measured, chi) for name in solvers]
         order = {name: place for place, name in enumerate(solvers)}
         table = pd.concat(tables, ignore_index=True)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from isp import checks
-from isp.models.inputs import as_channels
+from isp.models.inputs import as_channels, require_tm
 from isp.models.residual import ResidualUNet
 from isp.physics.arrays import abs2, divide, energy, rms, total_intensity
 from isp.physics.geometry import Geometry
@@ -77,6 +77,7 @@ class Corrector(nn.Module):
         rigs: int = 0,
     ) -> None:
         super().__init__()
+        require_tm("model=corrector", geometry)
         self.side = geometry.pixels
         self.rounds = checks.integer("rounds", rounds, 1, 1000)
         self.lifetime = checks.integer("lifetime", lifetime, 1, 64)

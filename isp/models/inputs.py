@@ -20,6 +20,12 @@ from isp.physics.subspace import signal_subspace
 RIDGE = 1e-4  # of the mean diagonal, added to normal equations so that single precision solves them
 
 
+def require_tm(method: str, geometry: Geometry) -> None:
+    """For a method that takes currents from the complex field, one number a cell."""
+    if geometry.polarisation != "TM" or geometry.phaseless:
+        raise ValueError(f"{method} serves only TM polarisation, with phase: use the default")
+
+
 def as_channels(images: list[Tensor]) -> Tensor:
     """Complex stacks (B, C, n, n) to one real stack, channels last, with Re and Im interleaved."""
     last = torch.cat([stack.permute(0, 2, 3, 1) for stack in images], dim=-1)
@@ -66,7 +72,8 @@ class SourceImages:
             level = (energy(data, 2) / ops.mask.sum()).sqrt()
             data = divide(data, level[:, None, None]) / ops.mask.sum(1).max().sqrt()
             levels = torch.complex(level, (level + 1e-3).log() / 3)[:, None, None, None]
-            stacks.append((data @ receivers).mul_(sources).unflatten(-1, (side, side)))
+            images = (data @ receivers).mul_(sources).unflatten(-1, (-1, side, side))
+            stacks.append(images.sum(2) if ops.components > 1 else images[:, :, 0])
             stacks.append(levels.expand(-1, 1, side, side))
         return as_channels(stacks)
 
@@ -81,7 +88,7 @@ def _phases(ops: Operators, side: int) -> tuple[Tensor, Tensor, Tensor]:
     coarse = operators(geometry.replace(pixels=side), ops.e_inc)
     cells = geometry.cells_per_wavelength**2
     unit = ops.e_inc.abs().mean() * ops.receiver_rows.abs().mean() * cells
-    return coarse.adjoint_rows.sgn(), coarse.e_inc.flatten(1).sgn().conj_physical(), unit
+    return coarse.adjoint_rows.sgn(), coarse.flat(coarse.e_inc).sgn().conj_physical(), unit
 
 
 @dataclass(frozen=True)
@@ -106,6 +113,7 @@ class DominantCurrent:
         checks.integer("modes", self.modes, 0, 16)
 
     def channels(self, geometry: Geometry) -> int:
+        require_tm("model_input=dominant_current", geometry)
         return 2 * geometry.data_shape[-2] * len(geometry.wavelengths)
 
     def __call__(self, e_sca_mea: Tensor, physics: Physics) -> Tensor:

@@ -49,7 +49,7 @@ class Network(nn.Module):
         if self.takes_physics:
             return self._contrast(self.model(e_sca_mea, physics=physics))
         with torch.autocast(e_sca_mea.device.type, enabled=False):
-            images = self.input(e_sca_mea, physics)
+            images = self.input(physics.field(e_sca_mea), physics)
         return self._contrast(self.model(images.contiguous(memory_format=self.layout)))
 
     def compile_model(self) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from isp import checks
-from isp.models.inputs import as_channels, ridged
+from isp.models.inputs import as_channels, require_tm, ridged
 from isp.models.unet import UNet
 from isp.physics.arrays import total_intensity
 from isp.physics.geometry import Geometry
@@ -46,6 +46,7 @@ class Unrolled(nn.Module):
         coarsening: int = 2,
     ) -> None:
         super().__init__()
+        require_tm("model=unrolled", geometry)
         self.coarsening = checks.integer("coarsening", coarsening, 1, 8)
         channels = 2 * (MEANS * len(geometry.wavelengths) + coarsening**2)
         steps = checks.integer("steps", steps, 1, 32)

@@ -1,4 +1,4 @@
-"""Users' arrays, NumPy or torch, to complex tensors and back."""
+"""Users' arrays, NumPy or torch, to complex tensors and back; and small sums over them."""
 
 from typing import Any
 
@@ -75,3 +75,39 @@ def rms(values: Tensor) -> Tensor:
 def divide(numerator: Tensor, denominator: Tensor) -> Tensor:
     """A quotient that is the numerator where the denominator is 0, as in an empty scene's 0/0."""
     return numerator / torch.where(denominator == 0, 1, denominator)
+
+
+def split_cells(images: Tensor, split: int) -> Tensor:
+    return images.repeat_interleave(split, -1).repeat_interleave(split, -2)
+
+
+def merge_cells(images: Tensor, split: int) -> Tensor:
+    """Means over squares of split x split cells."""
+    if split == 1:
+        return images
+    return images.unflatten(-1, (-1, split)).unflatten(-3, (-1, split)).mean((-1, -3))
+
+
+def blurred(images: Tensor, cells: float) -> Tensor:
+    """Images (..., N, N) under a Gaussian of that standard deviation. The map is symmetric."""
+    steps = torch.arange(images.shape[-1], device=images.device)
+    kernel = (-(((steps[:, None] - steps) / cells) ** 2) / 2).exp()
+    kernel = (kernel * (kernel > 1e-4) / kernel.sum(1).max()).to(images.dtype)
+    return kernel @ images @ kernel
+
+
+def filled(cells: Tensor) -> Tensor:
+    """Some cells (N, N) with their holes: all that have one of them to each of the four sides."""
+    solid, inside = cells.int(), torch.ones_like(cells)
+    for axis in (0, 1):
+        before = solid.cumsum(axis)
+        inside &= (before > 0) & (before - solid < solid.sum(axis, keepdim=True))
+    return inside
+
+
+def resampled(image: Tensor, pixels: int) -> Tensor:
+    """An image (n, n) on another grid over the same square, by the nearest cell."""
+    if pixels == len(image):
+        return image
+    nearest = ((torch.arange(pixels) + 0.5) * len(image) / pixels).long().to(image.device)
+    return image[nearest][:, nearest]

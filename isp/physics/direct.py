@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
+from isp.physics import contrasts
 from isp.physics.operators import Operators
 
 PANEL = 64  # rows eliminated at a time
 
 
 class DirectSolver:
-    """Block LU factors of a batch of scenes, chi (B, N, N).
+    """Block LU factors of a batch of scenes.
 
     The matrix is complex symmetric, so L is read off U, which halves the work of a general LU.
     Pivoting stays inside each panel: a leading block is the scattering problem of a part of the
@@ -17,21 +18,27 @@ class DirectSolver:
     """
 
     def __init__(self, ops: Operators, chi: Tensor) -> None:
-        self.ops, pixels = ops, chi.shape[-1]
-        chi = chi.flatten(1).tile(ops.components)  # a "cell" below is one component in one cell
-        count = int((chi != 0).sum(1).max())
+        self.ops, pixels, parts = ops, chi.shape[-1], ops.components
+        support = contrasts.mean_of(chi).flatten(1) != 0
         # Smaller supports are padded with cells of air, given a contrast below rounding.
-        self.cells = (chi == 0).to(torch.uint8).argsort(dim=1, stable=True)[:, :count]
-        chi = chi.gather(1, self.cells)
-        self.occupied = chi != 0
-        diagonal = 1 / torch.where(self.occupied, chi, torch.finfo(chi.dtype).eps ** 2)
+        cells = (~support).to(torch.uint8).argsort(dim=1, stable=True)
+        cells = cells[:, : int(support.sum(1).max())].repeat_interleave(parts, dim=1)
+        count, self.occupied = cells.shape[1], support.gather(1, cells)
+        part = torch.arange(count, device=cells.device) % parts  # a cell's components are adjacent
+        self.points = cells + part * pixels**2
+        inverse, coupling = contrasts.inverse(chi).flatten(1), None
+        if contrasts.is_tensor(chi):
+            coupling = inverse.gather(1, cells[:, ::2] + pixels**2)
+            diagonal = inverse.gather(1, cells + 3 * part * pixels**2)
+        else:
+            diagonal = inverse.gather(1, cells)
+        diagonal = torch.where(self.occupied, diagonal, torch.finfo(chi.dtype).eps ** -2)
 
         # G[a, b] is the kernel's entry at position[a] - position[b], from its centre.
         kernel, width = -ops.kernel.flatten(), ops.kernel.shape[-1]
-        cell, part = self.cells % pixels**2, self.cells // pixels**2 * width**2
-        place = cell // pixels * width + cell % pixels
-        position = (place - part).int()
-        centred = (place + ops.components * part + width**2 // 2).int()
+        place = cells // pixels * width + cells % pixels
+        position = (place - part * width**2).int()
+        centred = (place + parts * part * width**2 + width**2 // 2).int()
 
         self.panels = [(start, min(start + PANEL, count)) for start in range(0, count, PANEL)]
         self.factors = lu = chi.new_empty(len(chi), count, count)
@@ -39,6 +46,9 @@ class DirectSolver:
             offsets = centred[:, start:stop, None] - position[:, None, start:]
             rows = kernel.index_select(0, offsets.flatten()).view(offsets.shape)
             rows.diagonal(dim1=1, dim2=2).add_(diagonal[:, start:stop])
+            for side in () if coupling is None else (1, -1):
+                beside = rows[..., : stop - start].diagonal(side, 1, 2)
+                beside[:, ::2].add_(coupling[:, start // 2 : stop // 2])
             rows.baddbmm_(lu[:, start:stop, :start], lu[:, :start, start:], alpha=-1)
             pivot, rest = rows[..., : stop - start], rows[..., stop - start :]
             inverse = torch.linalg.inv_ex(pivot).inverse
@@ -50,7 +60,7 @@ class DirectSolver:
     def __call__(self, incident: Tensor) -> Tensor:
         """J for the incident fields (B, S, N, N), in that shape."""
         vectors = self.ops.flat(incident)
-        cells = self.cells[:, None].expand(-1, vectors.shape[1], -1)
+        cells = self.points[:, None].expand(-1, vectors.shape[1], -1)
         x, lu = vectors.gather(2, cells).mT.contiguous(), self.factors
         for start, stop in self.panels:
             rest = x[:, start:stop].baddbmm(lu[:, start:stop, :start], x[:, :start], alpha=-1)

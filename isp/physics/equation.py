@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from isp import devices
+from isp.physics import contrasts
 from isp.physics.arrays import divide, energy
 from isp.physics.direct import PANEL, DirectSolver
 from isp.physics.krylov import KrylovSolver
@@ -28,7 +29,7 @@ class ConvergenceError(ValueError):
 
 
 class StateEquation:
-    """The scattering problem of chi (B, N, N), ready for any incident fields.
+    """The scattering problem of B contrasts, as in `contrasts`, ready for any incident fields.
 
     A `direct` solve factors several scenes together; `equations` groups those for which that pays.
     """
@@ -38,7 +39,7 @@ class StateEquation:
         self.tolerance = tolerance or TOLERANCE[chi.dtype]
         self.solve: Callable[[Tensor], Tensor]
         if direct:
-            cells = ops.components * int(chi.count_nonzero(dim=(1, 2)).max())
+            cells = int(_unknowns(ops, chi).max())
             if (size := cells**2 * chi.itemsize) > MAX_DIRECT_BYTES:
                 devices.fits(f"a direct solve on {cells:,} cells", size, chi.device)
             self.solve = DirectSolver(ops, chi)
@@ -63,18 +64,18 @@ class StateEquation:
         # One mixture of the sources shows the residual of all, at the cost of one FFT.
         index = torch.arange(len(self.ops.flat(incident[0])), device=j.device)
         mixture = torch.exp(1j * index.square()).to(j.dtype)
-        chi, mixed_incident = self.chi[:, None], self._mix(mixture, incident)
+        driven = contrasts.times(self.chi, self._mix(mixture, incident))
         for _ in range(MAX_CYCLES):
             mixed = self._mix(mixture, j)
-            driven = chi * mixed_incident
-            residual = driven + chi * self.ops.g_doi(mixed) - mixed
+            residual = driven + contrasts.times(self.chi, self.ops.g_doi(mixed)) - mixed
             size = torch.maximum(energy(driven, 3), energy(mixed, 3))
             error = float(divide(energy(residual, 3), size).max().sqrt())
             if error <= self.tolerance:
                 return j
             if not error < 1:
                 break
-            j += self.solve(incident + self.ops.g_doi(j) - divide(j, chi))
+            e_tot = contrasts.times(contrasts.inverse(self.chi), j)
+            j += self.solve(incident + self.ops.g_doi(j) - e_tot)
         raise self._failure(error)
 
     def _mix(self, weights: Tensor, fields: Tensor) -> Tensor:
@@ -106,7 +107,7 @@ class InducedCurrent(torch.autograd.Function):
         ops, incident = ctx.equation.ops, gradient.conj_physical()
         adjoint = ops.g_doi(ctx.equation.current(incident)).add_(incident)
         e_tot = ops.g_doi(ctx.saved_tensors[0]).add_(ctx.incident)
-        return e_tot.mul_(adjoint).sum(1).conj_physical(), None, None
+        return contrasts.derivative(ctx.equation.chi, e_tot, adjoint).conj_physical(), None, None
 
 
 def equations(
@@ -122,7 +123,7 @@ def equations(
 
 def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[int]]:
     """Indices of the scenes to solve together: those of like support size, for a direct solve."""
-    sizes = (ops.components * chi.count_nonzero(dim=(1, 2))).tolist()
+    sizes = _unknowns(ops, chi).tolist()
     budget = (CPU_BATCH_BYTES if chi.is_cpu else _allowance(chi.device)) / chi.itemsize
     batch: list[int] = []
     for index in sorted(range(len(chi)), key=sizes.__getitem__):
@@ -140,17 +141,24 @@ def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[i
 
 def _use_direct(ops: Operators, chi: Tensor, solver: str) -> list[bool]:
     """For each scene, whether to factor: by the two solvers' operation counts, if "auto"."""
-    cells = ops.components * chi.count_nonzero(dim=(1, 2)).double()
+    cells = _unknowns(ops, chi).double()
     if solver != "auto":
         return ((cells == 0) | (solver == "direct")).tolist()
     sources = len(ops.mask)
     direct = 4 / 3 * cells**3 + (8 * sources + 300) * cells**2
     # GMRES needs a few vectors for each mode that the object holds (Weyl's law).
     phase = abs(ops.geometry.wavenumber * ops.geometry.cell_size) ** 2
-    vectors = 6 * sources + 2.5 * phase * chi.abs().sum((1, 2)).double() / (4 * torch.pi)
+    vectors = 6 * sources + 2.5 * phase * contrasts.mean_of(chi).abs().sum((1, 2)).double() / (
+        4 * torch.pi
+    )
     krylov = cells * vectors * (24 * vectors + 12_000) + 2e8 * vectors / sources
     krylov += GPU_KRYLOV_DELAY * chi.is_cuda
     return ((direct <= krylov) & (cells**2 * chi.itemsize <= _allowance(chi.device))).tolist()
+
+
+def _unknowns(ops: Operators, chi: Tensor) -> Tensor:
+    """Of each scene: the components of J on its support."""
+    return ops.components * contrasts.mean_of(chi).count_nonzero(dim=(1, 2))
 
 
 def _allowance(device: torch.device) -> float:

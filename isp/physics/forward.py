@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from isp import checks, devices
+from isp.physics import contrasts
 from isp.physics.arrays import (
     Array,
     as_complex,
@@ -16,9 +17,11 @@ from isp.physics.arrays import (
     contrast_of,
     divide,
     like,
+    merge_cells,
 )
-from isp.physics.equation import SOLVERS, ConvergenceError, InducedCurrent, equations
+from isp.physics.equation import SOLVERS, TOLERANCE, ConvergenceError, InducedCurrent, equations
 from isp.physics.geometry import MAX_PIXELS, Geometry
+from isp.physics.interfaces import is_metal, without_metal
 from isp.physics.operators import Operators, operators
 
 TARGET_ERROR = 0.03
@@ -26,6 +29,7 @@ SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 MAX_AUTO_PIXELS = 1024
 SAFETY = 1.25  # on the error estimate, as grids near a resonance converge irregularly
 TRUSTED_CELLS = 8  # cells a wavelength inside the object, below which two grids may agree by chance
+METAL_ROUNDING = 30  # times the tolerance, as a conductor's currents are that much above its fields
 SCENES_AT_ONCE = 2**22  # cells of split scenes held together
 
 
@@ -121,7 +125,9 @@ def simulate(
         chi: real or complex, NumPy or torch, and the same at every frequency. Double precision in
             gives complex128 out.
         oversample: how many times to split each cell's side. "auto" splits each scene until
-            the estimated discretisation error of its measurements is under 3%.
+            the estimated discretisation error of its measurements is under 3%. Unless it is 1, a
+            cell whose value lies between its neighbours' holds the edge between them, in TE.
+            Beside metal it always does. `isp.METAL` is the contrast of a perfect conductor.
         solver: "direct" on the support, "krylov" by FFT, or "auto" for the cheaper.
         tolerance: relative residual; by default 3e-5 in complex64 and 1e-10 in complex128.
         eps_r: in place of `chi`, maps of the permittivity, with NaN for the background. For an
@@ -133,7 +139,7 @@ def simulate(
     if (chi is None) == (eps_r is None):
         raise ValueError("give either chi or eps_r")
     given = [eps_r(f) if callable(eps_r) else eps_r for f in geometry.frequencies]
-    contrasts = [_contrast(geometry, n, chi, values) for n, values in enumerate(given)]
+    each = [_contrast(geometry, n, chi, values) for n, values in enumerate(given)]
     checks.choice("solver", solver, SOLVERS)
     if tolerance is not None:
         checks.positive("tolerance", tolerance)
@@ -144,13 +150,16 @@ def simulate(
 
     def solve(single: Geometry, maps: Tensor) -> list[_Scene]:
         maps = maps.reshape(-1, *maps.shape[-2:])
+        metal = bool(is_metal(maps).any())
+        residual = tolerance or TOLERANCE[maps.dtype] * (METAL_ROUNDING if metal else 1)
         if oversample == "auto":
-            return _solve_to_target(single, maps, solver, tolerance)
-        return _solve(single, maps, int(oversample), solver, tolerance)
+            return _solve_to_target(single, maps, solver, residual)
+        as_given = oversample == 1 and not metal
+        return _solve(single, maps, int(oversample), solver, residual, as_given)
 
-    by_scene = zip(*map(solve, geometry.per_frequency, contrasts), strict=True)
+    by_scene = zip(*map(solve, geometry.per_frequency, each), strict=True)
     scenes = [scene for frequencies in by_scene for scene in frequencies]
-    shape = (*contrasts[0].shape[:-2], *geometry.data_shape[:-2])
+    shape = (*each[0].shape[:-2], *geometry.data_shape[:-2])
     return Fields(scenes, shape, given[0] if chi is None else chi)
 
 
@@ -176,29 +185,25 @@ def _contrast(geometry: Geometry, frequency: int, chi: Array, eps_r: Array) -> T
     return maps * region
 
 
-def split_cells(images: Tensor, split: int) -> Tensor:
-    return images.repeat_interleave(split, -1).repeat_interleave(split, -2)
-
-
-def merge_cells(images: Tensor, split: int) -> Tensor:
-    """Means over squares of split x split cells."""
-    if split == 1:
-        return images
-    return images.unflatten(-1, (-1, split)).unflatten(-3, (-1, split)).mean((-1, -3))
-
-
 def _solve(
-    geometry: Geometry, chi: Tensor, split: int, solver: str, tolerance: float | None
+    geometry: Geometry,
+    chi: Tensor,
+    split: int,
+    solver: str,
+    tolerance: float | None,
+    as_given: bool = False,
 ) -> list[_Scene]:
     fine = geometry if split == 1 else geometry.replace(pixels=geometry.pixels * split)
     ops = operators(fine, chi)
     scenes: list[_Scene] = []
     for chunk in chi.split(max(1, SCENES_AT_ONCE // fine.pixels**2)):
-        maps = split_cells(chunk, split)
+        maps = chunk if as_given else ops.confined(ops.polarisation.resolved(chunk, split))
         solved = {}
         for batch, equation in equations(ops, maps, solver, tolerance):
             currents = InducedCurrent.apply(maps[batch], equation, ops.e_inc)
-            each = zip(batch, equation.chi, currents, ops.g_mea(currents), strict=True)
+            each = zip(
+                batch, contrasts.mean_of(equation.chi), currents, ops.g_mea(currents), strict=True
+            )
             for index, values, j, measured in each:
                 cells = slice(None) if j.requires_grad else values.flatten().nonzero()[:, 0]
                 solved[index] = _Scene(ops, split, measured, cells, j.flatten(1)[:, cells])
@@ -210,7 +215,9 @@ def _solve_to_target(
     geometry: Geometry, chi: Tensor, solver: str, tolerance: float | None
 ) -> list[_Scene]:
     """Split cells until Richardson's estimate, from error ~ 1 / split^2, meets the target."""
-    index_of_refraction = (1 + chi.detach()).abs().amax((1, 2)).clamp(min=1).sqrt()
+    index_of_refraction = (
+        (1 + without_metal(chi.detach())[0]).abs().amax((1, 2)).clamp(min=1).sqrt()
+    )
     cells = geometry.cells_per_wavelength / index_of_refraction
     splits = [s for s in SPLITS if s * geometry.pixels <= max(MAX_AUTO_PIXELS, 2 * geometry.pixels)]
     if cells.min() * splits[-1] < TRUSTED_CELLS:

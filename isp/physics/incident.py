@@ -1,9 +1,11 @@
 """The field of the sources in the empty background."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import special
 
+from isp.physics.arrays import Array, as_complex, check_shape, like
 from isp.physics.geometry import SAME_PLACE, Geometry
 
 
@@ -12,6 +14,13 @@ def hankel0(k: complex, distance: NDArray) -> NDArray:
     if k.imag == 0:
         return special.j0(k.real * distance) + 1j * special.y0(k.real * distance)
     return special.hankel1(0, k * distance)
+
+
+def hankel1(k: complex, distance: NDArray) -> NDArray:
+    """H1(k r), likewise."""
+    if k.imag == 0:
+        return special.j1(k.real * distance) + 1j * special.y1(k.real * distance)
+    return special.hankel1(1, k * distance)
 
 
 def incident_field(
@@ -36,3 +45,13 @@ def direct_field(geometry: Geometry) -> NDArray:
     nearest = SAME_PLACE * geometry.size
     each = [[incident_field(g, s, x, y, nearest) for s in sources] for g in geometry.per_frequency]
     return np.where(geometry.self_terms, np.nan, each)
+
+
+def total_field(geometry: Geometry, e_sca_mea: Array) -> Array:
+    """E_tot at the receivers, from scattered fields (..., [F,] S, R). A phaseless rig records its
+    magnitude. It is zero at self terms, where it has no value, and outside the mask."""
+    scattered = as_complex("e_sca_mea", e_sca_mea)
+    check_shape("e_sca_mea", scattered, geometry.data_shape)
+    direct = torch.from_numpy(direct_field(geometry).reshape(geometry.data_shape)).to(scattered)
+    measured = torch.tensor(geometry.mask & ~geometry.self_terms, device=scattered.device)
+    return like(torch.where(measured, direct + scattered, 0), e_sca_mea)

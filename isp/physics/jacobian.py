@@ -29,6 +29,11 @@ class Slopes(NamedTuple):
     def __call__(self, change: Tensor) -> Tensor:
         return torch.addcmul(self.plain * change, self.conjugate, change.conj())
 
+    @property
+    def gain(self) -> Tensor:
+        """The most that |dchi / dx|^2 can be."""
+        return (self.plain.abs() + self.conjugate.abs()) ** 2
+
     def adjoint(self, change: Tensor) -> Tensor:
         return torch.addcmul(self.plain.conj() * change, self.conjugate, change.conj())
 
@@ -104,6 +109,14 @@ class Jacobian:
         if self.diagonal is not None:
             return self.diagonal
         return self.image(torch.stack([block.sensitivity() for block in self.blocks]).sum(0))
+
+    def curvature(self) -> Tensor:
+        """`sensitivity`, to each cell's unknown rather than to its contrast."""
+        if self.diagonal is not None or not any(self.slopes):
+            return self.sensitivity()
+        pairs = zip(self.blocks, self.slopes, strict=True)
+        each = [self.image(b.sensitivity()) * (s.gain if s else 1) for b, s in pairs]
+        return torch.stack(each).sum(0)
 
     def weighted(self, weights: Tensor) -> Self:
         """W A, for a real weight (..., F) on each frequency."""

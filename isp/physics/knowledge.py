@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from isp import checks
-from isp.physics.arrays import Array, as_complex, contrast_of
+from isp.physics.arrays import Array, as_complex, contrast_of, resampled
 from isp.physics.geometry import Geometry
 
 ROUNDED = 0.005  # a known cell of less contrast holds the background's value, as a user types it
@@ -67,10 +67,7 @@ class Knowledge:
 
     def on(self, pixels: int) -> Self:
         """For another grid on the same square."""
-        if self.known is None:
-            return self
-        nearest = ((torch.arange(pixels) + 0.5) * len(self.known) / pixels).long().tolist()
-        return replace(self, known=self.known[nearest][:, nearest])
+        return self if self.known is None else replace(self, known=resampled(self.known, pixels))
 
 
 def _known(eps_r: Array, geometry: Geometry) -> Tensor:

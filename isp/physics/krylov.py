@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from isp import devices
+from isp.physics import contrasts
 from isp.physics.operators import Operators
 
 BASIS_BYTES = 3e9  # limits on one cycle's Krylov basis
@@ -15,15 +16,17 @@ SINGLE_PASS_STEPS = 8  # before lost orthogonality builds up, one Gram-Schmidt p
 
 
 class KrylovSolver:
-    """Solves (I - s G_DOI s) y = s E_inc on the support of one scene; s^2 = chi and J = s y.
+    """Solves (I - s G_DOI chi / s) y = s E_inc on one scene's support; s^2 is the mean chi.
 
     Sources share one Krylov space, so a resonance found for one is found for all.
     """
 
     def __init__(self, ops: Operators, chi: Tensor, tolerance: float) -> None:
-        rows, columns = chi[0].nonzero(as_tuple=True)
+        mean = contrasts.mean_of(chi)[0]
+        rows, columns = mean.nonzero(as_tuple=True)
         self.cells = rows * chi.shape[-1] + columns
-        self.root = chi[0, rows, columns].sqrt()
+        self.root = mean[rows, columns].sqrt()
+        self.factor = (chi[..., rows, columns] / self.root)[..., None, :]  # cells as one row
         self.tolerance = tolerance
         rows, columns = rows - rows.min(), columns - columns.min()
         self.box = int(rows.max()) + 1, int(columns.max()) + 1
@@ -35,14 +38,18 @@ class KrylovSolver:
         rhs = incident[0].flatten(1)[:, self.cells] * self.root
         j = incident.new_zeros(incident.shape)
         y = block_gmres(self._scatter, rhs.reshape(-1, self.length), self.tolerance)
-        j[0].flatten(1)[:, self.cells] = y.view(rhs.shape) * self.root
+        j[0].flatten(1)[:, self.cells] = self._current(y)
         return j
 
+    def _current(self, y: Tensor) -> Tensor:
+        """J = chi y / s on the support."""
+        return contrasts.times(self.factor, y.reshape(1, -1, 1, len(self.cells)))[0, :, 0]
+
     def _scatter(self, y: Tensor) -> Tensor:
-        """s G_DOI s y, on the support's bounding box."""
-        y = y.reshape(-1, len(self.cells))
-        cells, box = self.box_cells.expand(len(y), -1), y.new_zeros(len(y), *self.box)
-        box.flatten(1).scatter_(1, cells, y * self.root)
+        """s G_DOI J, on the support's bounding box."""
+        j = self._current(y)
+        cells, box = self.box_cells.expand(len(j), -1), j.new_zeros(len(j), *self.box)
+        box.flatten(1).scatter_(1, cells, j)
         return self.green(box).flatten(1).gather(1, cells).mul_(self.root).view(-1, self.length)
 
 

@@ -7,10 +7,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from isp.physics.arrays import abs2
+from isp.physics.arrays import abs2, resampled
 from isp.physics.geometry import Geometry
+from isp.physics.interfaces import LATTICE, METAL
 
 FILLED = 0.3  # the contrast from which a cell counts as mostly object: half that of fat in a liquid
+SOLID = 2.0  # Im x of a cell that is all metal: about a strong contrast, for the prior's sake
+MOSTLY = 0.9  # of the largest share of metal: a cell's centre is then about on the surface
+OVERRUN = 0.001  # past none and all, so that both have their true slope
 FIXED = np.array([[1, 1, 1j], [0, 0, 0], [0, 0, 0]])  # takes the background's dispersion out again
 
 
@@ -23,6 +27,14 @@ class Material:
     """
 
     def contrast(self, x: Tensor, geometry: Geometry) -> Tensor:
+        return x
+
+    def metal(self, x: Tensor) -> Tensor:
+        """The cells (N, N) of a map that are metal."""
+        return torch.zeros_like(x, dtype=torch.bool)
+
+    def reported(self, x: Tensor, geometry: Geometry) -> Tensor:
+        """The contrast (N, N) that a user is given, at the geometry's middle frequency."""
         return x
 
 
@@ -77,3 +89,43 @@ class OnTop(Material):
 
     def contrast(self, x: Tensor, geometry: Geometry) -> Tensor:
         return self.material.contrast(self.base + x, geometry)
+
+    def metal(self, x: Tensor) -> Tensor:
+        return self.material.metal(self.base + x)
+
+    def reported(self, x: Tensor, geometry: Geometry) -> Tensor:
+        return self.material.reported(self.base + x, geometry)
+
+
+@dataclass(frozen=True, eq=False)
+class WithMetal(Material):
+    """In the cells of a `zone` (N, N), Im x / SOLID is the share of metal, and not a loss.
+
+    That share moves the surface on which the field vanishes, as in `interfaces.conducting`, at
+    every frequency alike. All else is of the other `material`.
+    """
+
+    zone: Tensor
+    material: Material
+
+    def contrast(self, x: Tensor, geometry: Geometry) -> Tensor:
+        share = self.share(x)
+        sheet = share / (1 - share + LATTICE * share)
+        kh = geometry.wavenumber * geometry.size / x.shape[-1]
+        return self.material.contrast(self.rest(x), geometry) - sheet / kh**2
+
+    def metal(self, x: Tensor) -> Tensor:
+        share = self.share(x)
+        return share > MOSTLY * share.max().clamp(0.1, 1)
+
+    def reported(self, x: Tensor, geometry: Geometry) -> Tensor:
+        return torch.where(self.metal(x), METAL / geometry.eps_background - 1, self.rest(x))
+
+    def _zone(self, x: Tensor) -> Tensor:
+        return resampled(self.zone, x.shape[-1])
+
+    def share(self, x: Tensor) -> Tensor:
+        return (x.imag / SOLID).clamp(-OVERRUN, 1 + OVERRUN) * self._zone(x)
+
+    def rest(self, x: Tensor) -> Tensor:
+        return x - 1j * x.imag.clamp(min=-OVERRUN * SOLID) * self._zone(x)

@@ -77,7 +77,7 @@ def noise_level(ops: Operators, e_sca_mea: Tensor, snr: float | None = None) -> 
         return e_sca_mea.real.new_full((len(e_sca_mea),), (1 + 10 ** (snr / 10)) ** -0.5)
     data = e_sca_mea.to(torch.complex128)
     power, samples = _nonreciprocal(ops, data)
-    if samples < MIN_REDUNDANCY:
+    if samples < MIN_REDUNDANCY and not ops.geometry.phaseless:
         power, samples = _nonradiating(ops, data)
     if samples < MIN_REDUNDANCY:
         return torch.full_like(power, torch.nan).float()

@@ -12,9 +12,10 @@ from torch import Tensor
 from isp import devices
 from isp.physics.arrays import as_complex, check_shape, divide
 from isp.physics.backprop import backpropagate
-from isp.physics.detector import Detector
+from isp.physics.detector import Detector, Magnitude
 from isp.physics.geometry import Geometry
 from isp.physics.green import VOLUME, Green
+from isp.physics.incident import total_field
 from isp.physics.jacobian import Block, Jacobian, Slopes
 from isp.physics.knowledge import Knowledge
 from isp.physics.material import Material
@@ -53,7 +54,8 @@ class Physics:
         if isinstance(geometry, Physics):
             vars(self).update(vars(geometry))
         else:
-            vars(self).update(geometry=geometry, material=Material(), ops=None, detector=Detector())
+            vars(self).update(geometry=geometry, material=Material(), ops=None)
+            vars(self).update(detector=Magnitude() if geometry.phaseless else Detector())
             vars(self).update(knowledge=Knowledge.of(geometry))
         if self.ops is None or (like is not None and not self.ops.each[0].suits(like)):
             each = tuple(operators(single, like) for single in self.geometry.per_frequency)
@@ -142,6 +144,23 @@ class Physics:
         """The nearest unknowns that agree with the region and with what is known."""
         x = self.knowledge.project(as_complex("x", x))
         return x if self.geometry.region is None else Physics(self, x).ops.each[0].confined(x)
+
+    def data(self, recorded: Tensor) -> Tensor:
+        """What a solver fits, from what the rig records: E_sca_mea itself, or else |E_tot|."""
+        if not self.geometry.phaseless:
+            return recorded
+        empty = total_field(self.geometry, torch.zeros(self.geometry.data_shape).double()).abs()
+        return ((recorded - empty.to(recorded.device)) * Physics(self, recorded).ops.mask).to(
+            recorded.dtype
+        )
+
+    def field(self, data: Tensor, guess: State | None = None) -> Tensor:
+        """E_sca_mea from data. If they lack the phase, it is that of a guess, or of E_inc."""
+        green, parts = Physics(self, data).ops, []
+        for n, (ops, part) in enumerate(green.zip(data)):
+            known = guess.each[n].e_sca_mea if guess else torch.zeros_like(part)
+            parts.append(self.detector.field(part, known, ops))
+        return green.join(parts)
 
     def backpropagate(self, e_sca_mea: Tensor) -> Tensor:
         """BP's image at each frequency, (..., F, N, N). It has that axis for one frequency too."""

@@ -21,7 +21,8 @@ from torch import Tensor
 
 from isp.physics.convolution import Convolution
 from isp.physics.geometry import Geometry
-from isp.physics.incident import hankel0
+from isp.physics.incident import hankel0, hankel1
+from isp.physics.interfaces import laminated
 from isp.physics.tm import TM, TRAPEZOID_CORRECTION
 
 FOURTH_ORDER = 0.0057  # the mean of the spectrum's next term, less what sampling adds to it
@@ -41,7 +42,7 @@ def potential(geometry: Geometry) -> NDArray:
     r[0, 0] = np.exp(-TRAPEZOID_CORRECTION)  # where H0 has the corrected rule's value
     x, h0 = kh * r, hankel0(kh, r)
     h0[0, 0] = 1 + 2j / np.pi * (np.log(x[0, 0] / 2) + np.euler_gamma)
-    h2 = 2 / x * special.hankel1(1, x) - h0
+    h2 = 2 / x * hankel1(kh, r) - h0
     h4 = (24 / x**2 - 1) * h2 - 3 * (h0 + h2) + 1j / np.pi * (96 / x**4 + 8 / x**2)
     h4 = np.where(abs(x) < SERIES_BELOW, -1j / np.pi * (0.5 + x**2 / 24), h4)
     fourfold = np.cos(4 * np.arctan2(steps[:, None], steps)) * h4
@@ -86,12 +87,15 @@ class TE(TM):
         skew, shear = 2 * (both_ways(0, 1) - both_ways(1, 0)), rising - falling
         return self._tensor(np.array([[mean + skew, shear], [shear, mean - skew]]))
 
+    def resolved(self, chi: Tensor, split: int) -> Tensor:
+        return laminated(chi, split)
+
     def g_doi(self, height: int, width: int) -> Callable[[Tensor], Tensor]:
         between = Convolution(self._tensor(self._potential / 4), height + 1, width + 1)
         return partial(_curl_curl, between)
 
     def line(self, x: NDArray, y: NDArray, distance: NDArray) -> NDArray:
-        return special.hankel1(1, self.k * distance) / distance * np.broadcast_arrays(-y, x)
+        return hankel1(self.k, distance) / distance * np.broadcast_arrays(-y, x)
 
     def plane(self, direction: NDArray) -> NDArray:
         return 1j * np.array([direction[1], -direction[0]])

@@ -10,6 +10,7 @@ from torch import Tensor
 from isp.physics.convolution import Convolution
 from isp.physics.geometry import Geometry
 from isp.physics.incident import hankel0
+from isp.physics.interfaces import conducting
 
 TRAPEZOID_CORRECTION = 1.3105329259115095  # of the square lattice's logarithmic singularity
 
@@ -51,6 +52,11 @@ class TM:
 
     def __init__(self, geometry: Geometry, tensor: Callable[[NDArray], Tensor]) -> None:
         self.k, self.kernel = geometry.wavenumber, tensor(green_kernel(geometry))
+        self.kh = self.k * geometry.cell_size
+
+    def resolved(self, chi: Tensor, split: int) -> Tensor:
+        """On this grid, maps (B, N, N) of cells `split` times as wide, with the edges in them."""
+        return conducting(chi, split, self.kh)
 
     def g_doi(self, height: int, width: int) -> Callable[[Tensor], Tensor]:
         """G_DOI on a box of cells."""

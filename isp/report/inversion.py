@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from isp.physics.geometry import Geometry
 from isp.physics.media import conductivity
 from isp.report.figures import Picture
 
-MILLIMETRES = 1e3
+MILLIMETRES, METAL_COLOUR = 1e3, "silver"
 PERMITTIVITY, CONDUCTIVITY = r"Re $\varepsilon_r$", r"$\sigma$ (S/m)"
 
 
@@ -28,10 +29,10 @@ def inversion(
     figure = Picture((16, 3.9 + 0.3 * len(doubts)), layout="constrained")
     *maps, cut = figure.subplots(1, 4)
     frequency, changed = arrays["frequency"], "change" in arrays
-    eps_r = arrays["change" if changed else "eps_r"]
+    eps_r = np.ma.masked_array(arrays["change" if changed else "eps_r"], arrays["metal"])
     # The loss spans at least a tenth of Re's range, so that a lossless target does not show any.
     sigma = conductivity(eps_r, frequency)
-    least = conductivity(0.1j * np.ptp(eps_r.real), frequency)
+    least = conductivity(0.1j * (np.ma.ptp(eps_r.real) or 1), frequency)
     styles: list[dict[str, Any]] = [
         {"cmap": "viridis"},
         {"cmap": "magma", "vmax": max(sigma.max(), sigma.min() + least)},
@@ -45,7 +46,7 @@ def inversion(
     ]
     panels = zip(
         maps,
-        (eps_r.real, sigma, arrays["std"]),
+        (eps_r.real, sigma, np.ma.masked_array(arrays["std"], arrays["metal"])),
         (*names, r"Uncertainty of $\varepsilon_r$"),
         (*styles, {"cmap": "cividis"}),
         strict=True,
@@ -53,7 +54,9 @@ def inversion(
     edge, points = geometry.size * MILLIMETRES / 2, arrays["profile_points"] * MILLIMETRES
     for ax, image, name, style in panels:
         figure.colorbar(ax.imshow(image, origin="lower", extent=(-edge, edge) * 2, **style), ax=ax)
-        ax.set(xlabel="x (mm)", ylabel="y (mm)", title=name)
+        ax.set(xlabel="x (mm)", ylabel="y (mm)", title=name, facecolor=METAL_COLOUR)
+    if arrays["metal"].any():
+        maps[0].legend(handles=[Patch(color=METAL_COLOUR, label="metal")], loc="upper right")
     maps[0].plot(*points[[0, -1]].T, "--o", color="0.6", lw=1, markevery=[0], clip_on=False)
     _profile(cut, points, arrays["profile"], frequency, least)
     figure.suptitle(title, parse_math=False)

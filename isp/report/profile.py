@@ -15,7 +15,7 @@ def through_peak(strength: NDArray, geometry: Geometry) -> NDArray:
     row, column = np.unravel_index(uniform_filter(strength, 3).argmax(), strength.shape)
     towards = geometry.axis[[column, row]] if strength.any() else np.zeros(2)
     towards = towards if abs(towards).max() > geometry.cell_size else np.array([1.0, 0.0])
-    return np.outer([-1, 1], towards / abs(towards).max() * geometry.axis[-1])
+    return np.outer([-1, 1], towards / max(towards, key=abs) * geometry.axis[-1])
 
 
 def ends_of(cut: Any, geometry: Geometry) -> NDArray:

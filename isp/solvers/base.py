@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from isp.physics.arrays import rms
+from isp.physics.detector import Detector, Magnitude
 from isp.physics.material import Material
 from isp.physics.noise import beyond_noise, noise_level
 from isp.physics.physics import Physics
@@ -55,6 +56,11 @@ class Solver(Protocol):
 
         `snr`, in dB, is None unless the user gave it.
         """
+
+
+def require_phase(method: str, physics: Physics) -> None:
+    if isinstance(Physics(physics).detector, Magnitude):
+        raise ValueError(f"{method} needs the phase: for magnitudes, use auto or gauss_newton")
 
 
 @dataclass(frozen=True)
@@ -115,6 +121,14 @@ class Problem:
         """The user's guess, on any grid, or else the empty map."""
         guess = self.physics.knowledge.start
         return self.empty() if guess is None else guess.to(self.data)
+
+    def with_phase(self, chi: Tensor | None) -> "Problem":
+        """For a method that needs the complex field. What phase the data lack, a map supplies."""
+        if not self.physics.geometry.phaseless:
+            return self
+        guess = None if chi is None else self.physics.solve(chi, self.tolerance)
+        physics = Physics(self.physics, detector=Detector())
+        return replace(self, physics=physics, data=self.physics.field(self.data, guess))
 
     def without(self, pairs: Tensor | None) -> "Problem":
         """One scene's problem as if those pairs, ([F,] S, R), had not been measured."""

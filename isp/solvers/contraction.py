@@ -27,12 +27,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from isp import checks, progress
-from isp.physics.arrays import abs2, divide, energy
+from isp.physics.arrays import abs2, divide, energy, filled
 from isp.physics.backprop import contrast_fit
 from isp.physics.operators import operators
 from isp.physics.physics import Physics
-from isp.solvers.base import Problem, Solution
-from isp.solvers.measures import filled, resized, side_in_wavelengths
+from isp.solvers.base import Problem, Solution, require_phase
+from isp.solvers.measures import resized, side_in_wavelengths
 from isp.solvers.search import CONFIRMED, Minima
 
 
@@ -292,6 +292,7 @@ class CIE:
         checks.number("tolerance", self.tolerance, 0, 1)
 
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
+        require_phase("CIE", physics)
         answers = [self.solve(scene) for scene in Problem.of(physics, e_sca_mea, snr).scenes()]
         chi, _, converged, history = zip(*answers, strict=True)
         return Solution(torch.stack(chi), torch.tensor(converged), list(history))

@@ -16,7 +16,7 @@ from isp.physics.backprop import backpropagated_current, contrast_fit
 from isp.physics.operators import Operators
 from isp.physics.physics import Physics
 from isp.physics.subspace import signal_subspace
-from isp.solvers.base import Solution
+from isp.solvers.base import Solution, require_phase
 from isp.solvers.prior import differences, differences_adjoint
 
 CHECK_EVERY = 10
@@ -120,6 +120,7 @@ class CSI:
 
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
         physics = Physics(physics, e_sca_mea)
+        require_phase(type(self).__name__, physics)
         chi, converged, history = zip(*(self.solve(physics, d) for d in e_sca_mea), strict=True)
         return Solution(torch.stack(chi), torch.tensor(converged), list(history))
 

@@ -49,7 +49,7 @@ def diagnosis(scene: Problem, chi: Tensor) -> str | None:
                 "The complex conjugate of the data fits far better: check the time convention. "
                 "If it is right, suspect the background, or a small resonant object"
             )
-        if before > POOR_FIT:
+        if before > POOR_FIT and not scene.physics.geometry.phaseless:
             # A far worse fit may be a wrong minimum too, from which no factor leads.
             left, factor = _rescaled(
                 band, [given(own.chi), *[uniform] * (before > MOST_MODEL_ERROR)]

@@ -122,8 +122,9 @@ class LevenbergMarquardt:
             weighted = physics.ops.scaled(state.data - self.scene.data, weights)
             return whiten(weighted) if whiten else weighted
 
-        sensitivity = jacobian.sensitivity()
-        typical = sensitivity.sum() / jacobian.blocks[0].u.shape[-1]
+        sensitivity = jacobian.curvature()
+        plain = jacobian.sensitivity() if any(jacobian.slopes) else sensitivity
+        typical = plain.sum() / (plain.numel() if jacobian.cells is None else len(jacobian.cells))
         slope, prior = jacobian.adjoint(residual(self.state)), self._prior(float(typical.sqrt()))
         active = settings.region
         if active is None:  # the prior holds the other cells at zero, so they need no work

@@ -17,7 +17,8 @@ class BP:
     """Back-propagation; with several frequencies, the mean of their images."""
 
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
-        return Solution(Physics(physics, e_sca_mea).backpropagate(e_sca_mea).mean(-3))
+        physics = Physics(physics, e_sca_mea)
+        return Solution(physics.backpropagate(physics.field(e_sca_mea)).mean(-3))
 
 
 class DataEquation:

@@ -43,28 +43,11 @@ def distance(chi: Tensor, other: Tensor) -> float:
     return float(divide((chi - other).norm(), torch.minimum(chi.norm(), other.norm())))
 
 
-def blurred(images: Tensor, cells: float) -> Tensor:
-    """Images (..., N, N) under a Gaussian of that standard deviation. The map is symmetric."""
-    steps = torch.arange(images.shape[-1], device=images.device)
-    kernel = (-(((steps[:, None] - steps) / cells) ** 2) / 2).exp()
-    kernel = (kernel * (kernel > 1e-4) / kernel.sum(1).max()).to(images.dtype)
-    return kernel @ images @ kernel
-
-
 def dilated(image: Tensor, cells: float = 1) -> Tensor:
     """The largest of a real image's values within so many cells along each axis."""
     reach = math.ceil(cells)
     rows = functional.max_pool2d(image[None].float(), (2 * reach + 1, 1), 1, (reach, 0))
     return functional.max_pool2d(rows, (1, 2 * reach + 1), 1, (0, reach))[0]
-
-
-def filled(cells: Tensor) -> Tensor:
-    """Some cells (N, N) with their holes: all that have one of them to each of the four sides."""
-    solid, inside = cells.int(), torch.ones_like(cells)
-    for axis in (0, 1):
-        before = solid.cumsum(axis)
-        inside &= (before > 0) & (before - solid < solid.sum(axis, keepdim=True))
-    return inside
 
 
 def resized(image: Tensor, pixels: int) -> Tensor:

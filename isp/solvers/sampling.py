@@ -7,10 +7,9 @@ contrast, whereas the first Born step can have the wrong sign, as in the middle 
 import torch
 from torch import Tensor
 
-from isp.physics.arrays import abs2, divide, rms
+from isp.physics.arrays import abs2, divide, filled, rms
 from isp.physics.operators import Operators
 from isp.solvers.base import SOLVE_TOLERANCE, Problem
-from isp.solvers.measures import filled
 
 LEVELS = (0.2, 0.35, 0.5, 0.65)  # of the indicator's range
 # Refractive indices over the background's, closer than the width of a minimum's basin.
@@ -38,10 +37,13 @@ def indicator(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     return image if ops.region is None else torch.where(ops.region, image, image[ops.region].min())
 
 
-def uniform_starts(scene: Problem) -> Tensor:
-    """For each index, the level set of the indicator that fits best: (K, N, N), the best first."""
+def uniform_starts(scene: Problem, e_sca_mea: Tensor) -> Tensor:
+    """For each index, the level set of that field's indicator that fits the scene best.
+
+    Returns (K, N, N), the best first.
+    """
     physics = scene.physics
-    image = indicator(*next(physics.ops.zip(scene.data)))
+    image = indicator(*next(physics.ops.zip(e_sca_mea)))
     image = divide(image - image.min(), image.max() - image.min())
     floor = image.flatten().topk(min(MOST_CELLS, image.numel())).values[-1]
     sets = [image >= floor.clamp(min=level) for level in LEVELS]

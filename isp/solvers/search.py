@@ -16,9 +16,9 @@ import torch
 from torch import Tensor
 
 from isp.physics.equation import ConvergenceError
-from isp.physics.material import Dispersion, Material
+from isp.physics.material import Dispersion, Material, WithMetal
 from isp.physics.noise import beyond_noise
-from isp.solvers import measures, outliers
+from isp.solvers import measures, metal, outliers
 from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 
@@ -32,8 +32,9 @@ READY_TO_HOP = 0.1  # the misfit beyond the noise
 STRONG_EFFORT = 2.5  # times the inner iterations, as resonances make the steps ill-conditioned
 PRECISE = 0.015  # a misfit, at any frequency, under which a few long steps find more detail
 LONG_STEPS, LONG_EFFORT = 3, 10  # their count, and their inner iterations over the usual ones
+AS_GOOD = 1.02  # times the misfit without metal
 LOSSY = 0.05  # Im eps_r over its size, from which an object may disperse
-DISPERSES = 0.7  # it does, if a few steps with a law of dispersion leave this share of the misfit
+COLLAPSED = 0.7  # metal or dispersion is confirmed if it leaves this share of the misfit
 SEARCH_CELLS, FEWEST_PIXELS = 16, 32  # cells a wavelength at the lowest frequency, and a side
 
 # A wrong minimum has a turn of phase too many, or too few, inside the object. On generated
@@ -90,6 +91,10 @@ class Minima:
                 "no start could be simulated: check the units and the calibration"
             )
         return min(self.found, key=lambda candidate: candidate.cost)
+
+    def with_phase(self) -> Problem:
+        """`lowest`, for a start that needs the complex field."""
+        return self.lowest.with_phase(self.best.first.chi if self.found else None)
 
     def explore(self, families: Sequence[Starts], wary: bool = False) -> "Minima":
         """Try each start in turn. A strong image can fit wrongly, so only a weak one ends this.
@@ -192,8 +197,7 @@ def is_weak(chi: Tensor, scene: Problem) -> bool:
 def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) -> Fit:
     """Bring in the frequencies past the `known` lowest, a few at a time, and then fit them all."""
     frequencies = len(scene.physics.ops)
-    counts = {-(-frequencies * part // HOPS) for part in range(1, HOPS + 1)}
-    for count in sorted(n for n in counts if n > known or n == frequencies):
+    for count in (n for n in _hops(frequencies) if n > known or n == frequencies):
         band = scene.lowest(count).made_of(fit.material)
         descent = LevenbergMarquardt(settings, band, fit.chi, fit.history)
         descent.run(steps if count == frequencies else STEPS_A_HOP)
@@ -203,6 +207,11 @@ def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) ->
                 descent.run(1)
         fit = descent.fit
     return fit
+
+
+def _hops(frequencies: int) -> list[int]:
+    """How many of the lowest each stage takes."""
+    return sorted({-(-frequencies * part // HOPS) for part in range(1, HOPS + 1)})
 
 
 def polished(scene: Problem, fit: Fit, settings: Settings) -> Fit:
@@ -234,24 +243,42 @@ class Search:
 
     def solve(self, scene: Problem, wary: bool = False) -> Fit:
         """If `wary` and outliers show, the answer is a rough one, to be judged by and redone."""
-        geometry = scene.physics.geometry
-        if scene.physics.material != Material() or len(geometry.wavelengths) == 1:
-            return self._solve(scene, wary)
+        geometry, plain = scene.physics.geometry, scene.physics.material == Material()
         dispersive = scene.made_of(Dispersion.none(geometry))
-        if geometry.dispersive:
-            return self._solve(dispersive, wary)
-        fit = self._solve(scene, wary)
-        # By Kramers and Kronig, only a lossy object can disperse.
+        fit = self._solve(dispersive if plain and geometry.dispersive else scene, wary)
+        if not (plain and fit.history) or isinstance(fit.material, WithMetal):
+            return fit
+        return self._with_dispersion(dispersive, fit) or fit
+
+    def _with_metal(self, scene: Problem, minima: Minima) -> Fit | None:
+        """No dielectric is so lossy as one that imitates metal, so metal need only fit as well."""
+        best, lowest, fits = minima.best.first, scene.lowest(1), []
+        # The first start shows metal most plainly, as others imitate it by resonances.
+        for lossy in {id(fit): fit for fit in (minima.found[0].first, best)}.values():
+            start = lossy._replace(chi=measures.resized(lossy.chi, scene.physics.geometry.pixels))
+            if (cells := metal.suspects(lowest, start)).any():
+                start = metal.with_metal(start, cells)
+                fits.append(metal.reshaped(lowest, start, minima.settings, minima.steps))
+        fit = min(fits, key=lambda fit: float(fit.misfit), default=None)
+        if fit is None or lowest.unexplained(fit.misfit) > MOST_MODEL_ERROR:
+            return None
+        if (gain := float(fit.misfit / best.misfit)) > AS_GOOD:
+            return None
+        for count in _hops(frequencies := len(scene.physics.ops)):
+            steps = self.steps if count == frequencies else STEPS_A_HOP
+            fit = metal.reshaped(scene.lowest(count), fit, self.settings, steps)
+        return fit._replace(findings=Findings(int(gain < COLLAPSED), None))
+
+    def _with_dispersion(self, scene: Problem, fit: Fit) -> Fit | None:
+        """Of an object in a fixed background. By Kramers and Kronig, it must be lossy."""
+        geometry = scene.physics.geometry
         eps_r = geometry.eps_background * (1 + fit.chi) * (fit.chi != 0)
-        if (
-            not fit.history
-            or scene.explains(fit.misfit)
-            or eps_r.imag.norm() < LOSSY * eps_r.norm()
-        ):
-            return fit
-        descent = LevenbergMarquardt(self.settings, dispersive, fit.chi, fit.history)
-        if descent.run(STEPS_A_HOP).unexplained > DISPERSES * scene.unexplained(fit.misfit):
-            return fit
+        lossy = eps_r.imag.norm() > LOSSY * eps_r.norm()
+        if geometry.dispersive or len(fit.misfit) == 1 or scene.explains(fit.misfit) or not lossy:
+            return None
+        descent = LevenbergMarquardt(self.settings, scene, fit.chi, fit.history)
+        if descent.run(STEPS_A_HOP).unexplained > COLLAPSED * scene.unexplained(fit.misfit):
+            return None
         return descent.run(self.steps).fit._replace(findings=fit.findings)
 
     def _solve(self, scene: Problem, wary: bool) -> Fit:
@@ -266,6 +293,8 @@ class Search:
         if wary and minima.spoilt:
             chi = measures.resized(fit.chi, pixels)
             return LevenbergMarquardt(trial, scene.made_of(fit.material), chi).fit
+        if conductor := self._with_metal(scene, minima):
+            return conductor
         top = max(minima.geometry.frequencies)
         known = sum(frequency <= top for frequency in scene.physics.geometry.frequencies)
         if minima.scene.unexplained(fit.misfit) > MOST_MODEL_ERROR:  # then hop again, with care

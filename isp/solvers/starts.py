@@ -32,12 +32,12 @@ def given(chi: Tensor) -> Starts:
 
 def uniform(minima: Minima) -> Iterator[Tensor]:
     """For voids, fat in water, and lossy objects."""
-    yield from uniform_starts(minima.lowest)[:UNIFORM]
+    yield from uniform_starts(minima.lowest, minima.with_phase().data)[:UNIFORM]
 
 
 def contraction(minima: Minima) -> Iterator[Tensor]:
     """For strong objects. The most promising are then levelled, and the best is sharpened."""
-    scene, tried = minima.lowest, []
+    scene, tried = minima.with_phase(), []
     if side_in_wavelengths(scene.physics.geometry) > LARGE:
         yield next(CIE().minima(scene)).chi
         return
@@ -67,6 +67,7 @@ def contrast_source(minima: Minima) -> Iterator[Tensor]:
     """For a scene that the empty domain's start left unexplained."""
     scene = minima.lowest
     if not scene.explains(minima.best.first.misfit):
+        scene = minima.with_phase()
         yield CSI()(scene.physics, scene.data[None], None).chi[0]
 
 

@@ -140,7 +140,7 @@ def _other_cause(scene: Problem, fit: Linearised, searched: bool) -> str:
     if _on_the_edge(fit.chi):
         return "The likeliest cause is an object outside the domain: give a larger size"
     if _conducts(fit.chi, scene.physics.geometry):
-        return "The likeliest cause is metal, which has no permittivity to find"
+        return "The likeliest cause is metal, which only auto and gauss_newton fit, and only in TM"
     return (
         "The likeliest cause is a contrast too high: add a lower frequency. Otherwise check the "
         "antennas' positions, the background and the calibration"
@@ -153,8 +153,8 @@ def _about_the_map(scene: Problem, chi: Tensor, misfit: Tensor) -> Iterator[str]
         return
     if (peak := float(chi.abs().max())) < MIN_CONTRAST:
         yield f"the contrast is only {peak:.1g}: check the calibration and the sources' amplitude"
-    if _conducts(chi, geometry):
-        yield "the target conducts like metal: its outline may be right, but not its values"
+    if _conducts(chi, geometry) and not scene.physics.material.metal(chi).any():
+        yield "the target is nearly as lossy as metal: its outline may be right, but not its values"
     # What lies just outside the domain piles up on its border, and can fit the data so.
     piled = _border(chi).max() > PILED * chi[strong].abs().median()
     if scene.physics.free is not None:  # the user's word, which an object may well fill

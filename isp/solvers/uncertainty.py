@@ -11,10 +11,10 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from isp.physics.arrays import abs2, divide
+from isp.physics.arrays import abs2, blurred, divide
 from isp.physics.jacobian import Jacobian
 from isp.solvers.base import Problem
-from isp.solvers.measures import blurred, dilated
+from isp.solvers.measures import dilated
 from isp.solvers.optimisers import Map, conjugate_gradients
 from isp.solvers.weighting import inverse_deviations
 
@@ -43,8 +43,9 @@ class Linearised:
         self.misfit = physics.misfit(self.state.data, scene.data)
         self.envelope = blurred(dilated(chi.abs(), DETAIL * self.cells), BODY * self.cells)
         self.region = self.envelope > NEARBY * self.envelope.max()
-        if (free := physics.free) is not None:
-            self.envelope, self.region = self.envelope * free, self.region & free
+        self.metal = physics.material.metal(chi)
+        self.free = ~self.metal if physics.free is None else physics.free & ~self.metal
+        self.envelope, self.region = self.envelope * self.free, self.region & self.free
 
     @cached_property
     def _jacobian(self) -> Jacobian:
@@ -56,7 +57,7 @@ class Linearised:
         steps = [
             dilated(part, reach) + dilated(-part, reach) for part in (self.chi.real, self.chi.imag)
         ]
-        edges = EDGE_ERROR * blurred(torch.hypot(*steps), reach / 2) * (self.envelope > 0)
+        edges = EDGE_ERROR * blurred(torch.hypot(*steps), reach / 2) * self.free
         body = BODY_ERROR * self.envelope * max(2 * torch.pi**0.5 * width, 1)  # of unit variance
 
         def errors(white: Tensor) -> Tensor:
@@ -75,7 +76,7 @@ class Linearised:
         data = jacobian(drawn)
         left = drawn - _fitted(jacobian, data + noise(*data.shape), errors, adjoint)
         std = blurred(abs2(left).mean(0), reach / 2).sqrt().nan_to_num(torch.inf)
-        return std if (free := self.scene.physics.free) is None else torch.where(free, std, 0)
+        return torch.where(self.free, std, 0)
 
     def unseen(self, transparent: bool = False) -> float:
         """The share of a smooth body, where the map has matter, that a fit could not recover.

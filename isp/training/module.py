@@ -12,6 +12,7 @@ from isp.losses import Batch, Loss
 from isp.models import Network
 from isp.physics.arrays import abs2
 from isp.physics.green import DATA, VOLUME
+from isp.physics.incident import total_field
 from isp.physics.noise import noisy
 from isp.physics.physics import Physics
 from isp.physics.symmetry import symmetries
@@ -46,13 +47,16 @@ class Reconstructor(pl.LightningModule):
         ops, snr, measured = physics.ops, samples.snr, samples.e_sca_mea
         if snr is not None:
             measured = noisy(measured, DATA, snr, samples.seeds, ops.mask)
-        batch = Batch(physics, measured, samples.chi, samples.intensity)
+        if samples.chi is not None and physics.geometry.phaseless:  # shards keep the phase
+            measured = total_field(physics.geometry, measured).abs().to(measured.dtype)
+        batch = Batch(physics, physics.data(measured), samples.chi, samples.intensity)
+        shape = (len(measured), *ops.e_inc.shape)
         if samples.e_tot is not None:
-            e_tot = samples.e_tot
+            e_tot = samples.e_tot.view(shape)
         elif samples.e_sca_doi is not None:
-            e_tot = ops.e_inc + samples.e_sca_doi
+            e_tot = ops.e_inc + samples.e_sca_doi.view(shape)
         elif samples.j is not None:
-            e_tot = ops.e_tot(samples.j)
+            e_tot = ops.e_tot(samples.j.view(shape))
         else:
             return batch
         needs = getattr(self.loss, "needs", ())
