@@ -20,6 +20,7 @@ from isp.report import profile
 from isp.solvers import trust
 from isp.solvers.base import Problem, Solution, Solver
 from isp.solvers.outliers import describe
+from isp.solvers.residual_noise import with_noise
 from isp.solvers.uncertainty import Linearised
 
 if TYPE_CHECKING:
@@ -272,12 +273,14 @@ class Result:
         return arrays | self._axes, verdict
 
     @cached_property
+    @_solving
     def _scenes(self) -> list[Problem]:
         """Each scene's problem, with its fitted material and without its outliers."""
         problems = (Problem.of(self._physics, data, self._snr) for data, _ in self._parts)
         scenes = chain(*(problem.scenes() for problem in problems))
         fitted = map(Problem.made_of, scenes, self._materials)
-        return list(map(Problem.without, fitted, self._each("left_out", None)))
+        screened = map(Problem.without, fitted, self._each("left_out", None))
+        return list(map(with_noise, screened, self._chi))
 
     @cached_property
     @_solving

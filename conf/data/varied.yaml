@@ -1,7 +1,7 @@
 # Many kinds of shape, size and material. Letters and the Austria profile are kept out.
 defaults: [base]
 train: 4000
-val: 120
+val: 48
 test: 200
 volume_fields: [j] # the other two follow from it
 folder: null # of the official MNIST files
@@ -14,6 +14,9 @@ scenes:
     strong_digits:
       weight: 20
       family: { _target_: isp.scenes.Digits, folder: "${data.folder}", eps_r: [3, 5.2] }
+    lossy_digits:
+      weight: 2
+      family: { _target_: isp.scenes.Digits, folder: "${data.folder}", loss: [0, 1.5] }
     polygons:
       weight: 14
       family: { _target_: isp.scenes.Polygons, eps_r: [1, 5.2] }
@@ -39,7 +42,7 @@ scenes:
       weight: 2
       family: { _target_: isp.scenes.Disks, parts: [1, 4], rings: 0.3, cores: 0.3, eps_r: [1, 1.6] }
     small:
-      weight: 15
+      weight: 12
       family:
         _target_: isp.scenes.Shrunk
         family:

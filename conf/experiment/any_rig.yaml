@@ -1,9 +1,10 @@
 # @package _global_
-# One corrector for many rigs. It is sized for a GPU.
+# One corrector for many rigs: the recipe of the shipped one.
 defaults:
   - corrector
   - override /geometry: dense
-data: { train: 60000, fine_share: 0.05, volume_fields: [] }
+init: shipped
+data: { train: 14400, test: 48, volume_fields: [] }
 model: { rigs: 600 }
-batch_size: 40
-trainer: { epochs: 5 }
+optimizer: { method: { lr: 2.5e-3 } }
+trainer: { epochs: 10, limit_train_batches: 225 }

@@ -5,7 +5,7 @@ defaults:
   - override /model: corrector
   - override /loss: root
   - override /optimizer: muon
-snr: [2, 35]
+snr: [3, 35]
 test_snr: [20, 5]
 augment: false # it turns and mirrors each scene itself
 batch_size: 8

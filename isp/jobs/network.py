@@ -10,11 +10,12 @@ from isp import checks
 from isp.data.checkpoints import load_network
 from isp.jobs import build
 from isp.jobs.launch import given
-from isp.models import Network
+from isp.models import Corrector, Network
 from isp.physics.geometry import Geometry
-from isp.solvers.learned import SHIPPED
+from isp.solvers.learned import SHIPPED, shipped_network
 
 PARTS = {"model_input": "input", "model": "model"}  # config groups, and a checkpoint's keys
+CORRECTOR = "isp.models.Corrector"
 
 
 def init_path(config: DictConfig) -> Path:
@@ -31,6 +32,8 @@ def adopt_init(config: DictConfig) -> Network | None:
     if config.init is None:
         return None
     initial = load_network(init_path(config), own_classes(config))
+    if config.model._target_ == CORRECTOR and not isinstance(initial.model, Corrector):
+        return initial  # whose weights make the first guess
     with open_dict(config):
         for group, key in PARTS.items():
             if not given(group):
@@ -56,12 +59,27 @@ def make_network(
         raise ValueError(
             f"{config.model._target_} takes the measurements, and reads no model_input"
         )
-    if initial is not None:
+    if initial is not None and isinstance(network.model, Corrector) and not initial.takes_physics:
+        _take_first_guess(network, initial, config.init)
+    elif initial is not None:
         _take_weights(network, initial, config.init)
     elif not supervised and hasattr(network.model, "start_as_identity"):
         # A random output can lie in a wrong minimum of the misfit, from which only a truth leads.
         network.model.start_as_identity()
     return network
+
+
+def _take_first_guess(network: Network, initial: Network, source: str) -> None:
+    shipped, ours = shipped_network().description, network.description["model"]
+    same = all(initial.description[key] == shipped[key] for key in PARTS.values())
+    sized = all(ours[key] == shipped["model"][key] for key in ("widths", "depth"))
+    if not (same and sized) or initial.geometry.data_shape != Geometry.paper().data_shape:
+        raise ValueError(
+            f"a corrector cannot start from init={source}: it needs another corrector, or the "
+            "default widths and a network like the shipped one. Add init=null to start afresh"
+        )
+    network.model.start_from(initial.model)
+    print(f"Taking the first guess from the weights of {source}")
 
 
 def _take_weights(network: Network, initial: Network, source: str) -> None:

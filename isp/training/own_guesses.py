@@ -50,7 +50,10 @@ class OnOwnGuesses(Reconstructor):
                 pool[name] = torch.cat([values] * corrector.lifetime)
         rig = Rig(*(pool[name] for name in Rig._fields)) if self.rigs else None
         now = corrector.evidence(pool["guess"], pool["data"], physics, rig).images
-        pool.setdefault("first", now)[places] = now[places]
+        if "first" in pool:
+            pool["first"][places] = corrector.overview(now[places])
+        else:
+            pool["first"] = corrector.overview(now)
         chi_hat = corrector.correct(pool["guess"], pool["first"], now, self.global_step)
         chi_hat = chi_hat if rig is None else chi_hat * rig.domain
         pool["guess"] = bounded(chi_hat.detach())

@@ -14,7 +14,7 @@ MOST_SOURCES, MOST_RECEIVERS = 48, 64
 SMALL = (0.16, 0.7)  # range of a small domain's side, as a share of the whole
 # Odds of the paper's rig, of another on the whole domain, and of one on a small domain. Most
 # scenes fit no small domain, so those that do must prefer one.
-ODDS = (1, 1, 12)
+ODDS = (0.7, 1, 12)
 RIDGE = 1e-4  # of the strongest mode's power, so that no mixture magnifies rounding errors
 
 

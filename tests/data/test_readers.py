@@ -464,7 +464,7 @@ def test_a_total_field_alone_is_read_but_not_imaged(tmp_path):
     assert recording.total and recording.e_inc is None and not recording.phaseless
     np.testing.assert_array_equal(recording.field, FIELD)
     with pytest.raises(ValueError, match="empty="):
-        recording.measurement(None)
+        read_measurement(path)
 
 
 def test_magnitudes_are_read_as_linear_amplitudes(tmp_path):

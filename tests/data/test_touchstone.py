@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from isp.data.readers import given_setup, read_recording
+from isp.data.readers import read_recording
+from isp.data.readers.stated import given_setup
 from isp.physics.geometry import SPEED_OF_LIGHT
 
 HERTZ = np.array([1e9, 2e9])
