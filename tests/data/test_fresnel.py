@@ -5,7 +5,8 @@ import pytest
 from scipy.io import loadmat
 from scipy.special import hankel1
 
-from isp.data.readers import read_geometry, read_measurement, read_recording
+from isp.data.readers import read_geometry, read_measurement
+from isp.data.readers.measurements import read_scans
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry, ring
 from isp.physics.series import disk_series
 
@@ -65,6 +66,7 @@ def test_every_layout_gives_the_true_field(tmp_path, views, size):
         lambda rows: [";".join(row.replace(".", ",").split()) for row in rows],
         lambda rows: [row.replace(".", ",") for row in rows],
         lambda rows: ["\ufeffInstitut Fresnel", "Polarization : TM (E //)", "", *rows, ""],
+        lambda rows: [*rows[:5], "\t", *rows[5:]],
         lambda rows: rows[::-1],
     ],
 )
@@ -84,7 +86,6 @@ def test_the_form_of_the_text_does_not_matter(tmp_path, rows, change):
         (lambda rows: [*rows, rows[4]], "line 1929 duplicates .* line 5"),
         (lambda rows: ["1 61 2 nan 0 1 1", *rows[1:]], "line 1: column 4"),
         (lambda rows: [*rows[:9], "1 2 2 1 0 1 1", *rows[9:]], "line 10 is no row"),
-        (lambda rows: rows[:120] + rows[121:], "source 1, receiver 181 .* calibration"),
         (lambda rows: [], "empty"),
     ],
 )
@@ -93,11 +94,12 @@ def test_a_damaged_file_is_named(tmp_path, rows, change, message):
         read(tmp_path, change(rows), end="")
 
 
-def test_a_missing_row_is_masked(tmp_path, rows):
+@pytest.mark.parametrize("row", [0, 120])  # the second is opposite the source
+def test_a_missing_row_is_masked(tmp_path, rows, row):
     with pytest.warns(UserWarning, match="1 rows"):
-        measurement = read(tmp_path, rows[1:])
-    assert not measurement.geometry.mask[0, 60]
-    assert measurement.e_sca_mea[0, 60] == 0
+        measurement = read(tmp_path, rows[:row] + rows[row + 1 :])
+    assert not measurement.geometry.mask[0, 60 + row]
+    assert error(measurement.e_sca_mea, synthetic(8, (2,))[1] * measurement.geometry.mask) < 1e-5
 
 
 def test_frequencies_and_geometry_choose_a_subset(tmp_path):
@@ -117,10 +119,10 @@ def test_frequencies_and_geometry_choose_a_subset(tmp_path):
 def test_fields_equal_an_independent_conversion(shared_data, tmp_path):
     theirs = shared_data / "other/FoamDielExtTM_3_GHz_conj_1.mat"
     content = loadmat(theirs, simplify_cells=True)
-    recording = read_recording(shared_data / "fresnel/FoamDielExtTM.exp", {}, {})
+    fields = read_scans(path := shared_data / "fresnel/FoamDielExtTM.exp", {}, {}).fields
     pairs = np.arange(8), (np.arange(60, 301)[:, None] + 45 * np.arange(8)) % 360
-    np.testing.assert_array_equal(recording.e_inc[1][pairs], content["uin"])
-    np.testing.assert_array_equal(recording.field[1][pairs], content["uM"]["GT"])
+    np.testing.assert_array_equal(fields["empty"][1][pairs], content["uin"])
+    np.testing.assert_array_equal(fields["object"][1][pairs], content["uM"]["GT"])
 
     (tmp_path / "rig.yaml").write_text(
         "{frequency: 3 GHz, size: 0.2, sources: {count: 8, radius: 1.67},"
@@ -132,7 +134,7 @@ def test_fields_equal_an_independent_conversion(shared_data, tmp_path):
         variables=["e_tot:uM.GT", "e_inc:uin"],
         time_convention="physics",
     )
-    ours = recording.measurement(3)
+    ours = read_measurement(path, frequencies=3)
     assert not ours.geometry.differences(converted.geometry)
     assert error(converted.e_sca_mea, ours.e_sca_mea) < 1e-9
 

@@ -1,5 +1,8 @@
 """Users' measurement files and geometry YAML, against the exact series."""
 
+import struct
+from io import BytesIO
+
 import h5py
 import numpy as np
 import pytest
@@ -9,7 +12,8 @@ from openpyxl import Workbook
 from scipy.io import loadmat, savemat
 from scipy.special import hankel1
 
-from isp.data.readers import read_geometry, read_measurement, read_recording
+from isp.data.readers import read_geometry, read_measurement
+from isp.data.readers.measurements import read_scans
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry, ring
 from isp.physics.media import Debye
 from isp.physics.series import disk_series
@@ -400,7 +404,7 @@ def test_a_tank_from_yaml(tmp_path, text, region):
         polarisation: te
     """
     antennas, medium = ring(5, 0.09), Debye(7, 30, 1e-10, 0.2)
-    more = {"background": medium, "region": region, "polarisation": "TE"}
+    more = {"background": medium, "region": region, "polarisation": "TE", "mask": 1 - np.eye(5)}
     expected = Geometry(SPEED_OF_LIGHT / np.array([1e9, 2e9]), 0.12, 64, antennas, antennas, **more)
     assert not expected.differences(read_geometry(write(tmp_path, "a.yaml", rig)))
 
@@ -460,18 +464,60 @@ def test_text_must_be_utf_8(tmp_path, name, encoding):
 
 def test_a_total_field_alone_is_read_but_not_imaged(tmp_path):
     path = save(tmp_path, e_sca=None, e_tot=FIELD.conj(), time_convention="engineering")
-    recording = read_recording(path, {}, {})
-    assert recording.total and recording.e_inc is None and not recording.phaseless
-    np.testing.assert_array_equal(recording.field, FIELD)
+    scans = read_scans(path, {}, {})
+    assert scans.total and not scans.geometry.phaseless
+    np.testing.assert_array_equal([*scans.fields.values()], [FIELD])
     with pytest.raises(ValueError, match="empty="):
         read_measurement(path)
 
 
 def test_magnitudes_are_read_as_linear_amplitudes(tmp_path):
     fields = {"total_power_db": 20 * np.log10(abs(FIELD)), "e_inc": 2 * abs(FIELD)}
-    recording = read_recording(save(tmp_path, e_sca=None, time_convention=None, **fields), {}, {})
-    assert recording.phaseless
-    np.testing.assert_allclose([recording.field, recording.e_inc / 2], [abs(FIELD)] * 2)
+    scans = read_scans(save(tmp_path, e_sca=None, time_convention=None, **fields), {}, {})
+    assert scans.geometry.phaseless
+    np.testing.assert_allclose(
+        [scans.fields["object"], scans.fields["empty"] / 2], [abs(FIELD)] * 2
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("S21 (dB)", {}),
+        ("power_db", {"phaseless": True}),
+        ("Power (dBm)", {"phaseless": True}),
+        ("amplitude", {"phaseless": True}),
+        ("level_db", {"variables": ["e_tot:level_db"]}),
+    ],
+)
+def test_a_column_of_power_or_amplitude(tmp_path, name, options):
+    total = 1 + abs(FIELD)  # above 0 dB, so that no sign gives it away
+    values = total if name == "amplitude" else 20 * np.log10(total)
+    rows = [f"{s},{r},{HERTZ[f]},{value}" for (f, s, r), value in np.ndenumerate(values)]
+    rows = [f"tx,rx,frequency,{name}", *rows]
+    check(read_rows(tmp_path, rows, **options), GEOMETRY.replace(phaseless=True), total)
+    if "phaseless" in options:
+        with pytest.raises(ValueError, match="phaseless=true"):
+            read_rows(tmp_path, rows)
+
+
+def test_the_scattered_fields_magnitude_is_not_taken_for_the_total(tmp_path):
+    with pytest.raises(ValueError, match="e_sca_mag is real"):
+        read_measurement(save(tmp_path, e_sca=None, e_sca_mag=abs(FIELD)), phaseless=True)
+
+
+def test_a_region_is_a_radius_or_a_file(tmp_path):
+    path, cells = save(tmp_path), np.tri(8, dtype=bool)
+    np.save(tmp_path / "region.npy", np.where(cells, 1, np.nan))
+    assert read_geometry(path, region=0.05) == read_geometry(path).replace(region={"radius": 0.05})
+    region = read_geometry(path, pixels=8, region=tmp_path / "region.npy").region
+    np.testing.assert_array_equal(region, cells)
+
+
+def test_other_scans_must_be_of_the_same_rig(tmp_path):
+    empty = save(tmp_path, "a.h5", receivers_m=ring(4, 0.9))
+    with pytest.raises(ValueError, match=r"a\.h5 differs from the input in receivers"):
+        read_measurement(save(tmp_path), empty=empty)
 
 
 def test_self_terms_need_not_be_finite(tmp_path):
@@ -482,10 +528,83 @@ def test_self_terms_need_not_be_finite(tmp_path):
     np.testing.assert_array_equal(measurement.e_sca_mea[0], [0, 1 + 2j, 1 + 3j])
 
 
-def test_matlab_objects_matter_only_if_needed(shared_data, tmp_path):
-    path = shared_data / "files/datetime_extra.mat"
-    assert read_measurement(path).e_sca_mea.shape == (8, 60)
+def test_a_table_of_seven_columns_is_no_fresnel_file(tmp_path):
+    """As numpy.savetxt writes it: blanks between values, and commas in the header."""
+    header = "frequency_hz,source_x_m,source_y_m,receiver_x_m,receiver_y_m,re,im"
+    rows = [
+        [HERTZ[f], *GEOMETRY.sources[s], *GEOMETRY.receivers[r], e.real, e.imag]
+        for (f, s, r), e in np.ndenumerate(FIELD)
+    ]
+    options = {"size": 0.2, "time_convention": "physics"}
+    np.savetxt(path := tmp_path / "a.txt", rows, header=header)
+    check(read_measurement(path, **options))
+    np.savetxt(path, rows, delimiter=",", header=f"{header}\n# background: 78", comments="")
+    check(read_measurement(path, **options), GEOMETRY.replace(background=78))
+    np.savetxt(path, rows)
+    with pytest.raises(ValueError, match="no header"):
+        read_measurement(path, **options)
+
+
+@pytest.mark.parametrize("form", [" ({0.real:.18e}{0.imag:+.18e}j)", "{0.real}{0.imag:+}i"])
+def test_every_cell_may_be_complex(tmp_path, form):
+    """As numpy.savetxt and MATLAB's writematrix write a complex matrix."""
+    rows = [[s, r, HERTZ[f], e] for (f, s, r), e in np.ndenumerate(FIELD)]
+    lines = [",".join(form.format(complex(cell)) for cell in row) for row in rows]
+    check(read_rows(tmp_path, ["source,receiver,frequency,e_sca", *lines]))
+
+
+def test_other_names_for_the_background_are_used_or_named(tmp_path):
+    assert read_geometry(save(tmp_path, "v5.mat", eps_bg=78)).background == 78
+    rows = ["# background permittivity: 78", *numbered_rows()]
+    assert read_rows(tmp_path, rows).geometry.background == 78
+
+
+def test_a_background_may_only_conduct(tmp_path):
+    rig = write(tmp_path, "a.yaml", RIG + "background: {eps_inf: 78, conductivity: 0.5}")
+    assert not GEOMETRY.replace(background=Debye(78, conductivity=0.5)).differences(
+        read_geometry(rig)
+    )
+
+
+def matlab_object(name):
+    """The bytes of a datetime in a v5 .mat file: class 17, three names and a matrix of numbers."""
+
+    def element(kind, data):
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    savemat(numbers := BytesIO(), {"n": np.uint32([[0xDD000000], [2], [1], [1], [1], [1]])})
+    texts = b"".join(element(1, text) for text in (name.encode(), b"MCOS", b"datetime"))
+    return element(14, element(6, struct.pack("<II", 17, 0)) + texts + numbers.getvalue()[128:])
+
+
+def test_matlab_objects_matter_only_if_needed(tmp_path):
+    path = save(tmp_path, "v5.mat")
+    path.write_bytes(path.read_bytes() + matlab_object("measured_on") + matlab_object("saved_on"))
+    check(read_measurement(path))
     with pytest.raises(ValueError, match="MATLAB object"):
         read_measurement(path, variables=["background:measured_on"])
+
+
+def test_octaves_text_format_is_named(tmp_path):
     with pytest.raises(ValueError, match="save -v7"):
         read_measurement(write(tmp_path, "a.mat", "# Created by Octave 8.4.0\n"))
+
+
+def test_the_shared_files_give_their_right_results(shared_data):
+    def read(name):
+        return read_measurement(shared_data / "files" / name, size=0.2, time_convention="physics")
+
+    clean = read("scan.csv")
+    same = "um_utf8.csv st_complex.csv writematrix.csv scan.xlsx st_commahead.txt"
+    stated = {name: {} for name in same.split()} | {"amp_column.csv": {"amplitude": 5}}
+    stated["pol_column.csv"] = {"polarisation": "TE"}
+    for place in ("column", "cells", "footer", "perm", "below_header"):
+        stated[f"bg_{place}.csv"] = {"background": 78}
+    for name, changes in stated.items():
+        check(read(name), clean.geometry.replace(**changes), clean.e_sca_mea)
+    assert read("epsbg.mat").geometry.background == 78
+    assert read("datetime_extra.mat").e_sca_mea.shape == (8, 60)
+    stops = {"bg_typo.csv": "backgound", "um_cp1252.csv": "UTF-8", "utf16.txt": "UTF-8"}
+    for name, message in (stops | {"octave_text.mat": "save -v7"}).items():
+        with pytest.raises(ValueError, match=message):
+            read(name)

@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from isp.data.readers import read_recording
+from isp.data.readers import read_measurement
+from isp.data.readers.measurements import read_scans
 from isp.data.readers.stated import given_setup
 from isp.physics.geometry import SPEED_OF_LIGHT
 
@@ -36,7 +37,8 @@ def save(path, s, hertz=HERTZ, form="RI", unit=("GHz", 1e9), version=1, kind="S"
 
 def read(path, rig=RING, **stated):
     (geometry := path.parent / "rig.yaml").write_text(rig)
-    return read_recording(path, given_setup(geometry, stated), stated)
+    stated = {"size": 0.1, "self_terms": True} | stated
+    return read_scans(path, given_setup(geometry, stated), stated)
 
 
 @pytest.mark.parametrize(
@@ -50,15 +52,17 @@ def read(path, rig=RING, **stated):
 def test_every_form_gives_source_by_receiver_under_our_convention(
     tmp_path, name, form, unit, version
 ):
-    recording = read(save(tmp_path / name, S[[0, 0, 1]], [0, *HERTZ], form, unit, version))
-    assert recording.total and recording.e_inc is None
-    np.testing.assert_allclose(recording.field, FIELD)
-    np.testing.assert_allclose(recording.setup["wavelength"], SPEED_OF_LIGHT / HERTZ)
+    scans = read(save(tmp_path / name, S[[0, 0, 1]], [0, *HERTZ], form, unit, version))
+    assert scans.total and "empty" not in scans.fields
+    np.testing.assert_allclose(scans.fields["object"], FIELD)
+    np.testing.assert_allclose(scans.geometry.wavelengths, SPEED_OF_LIGHT / HERTZ)
 
 
 def test_sources_come_before_receivers(tmp_path):
     rig = "{sources: [[1, 0]], receivers: [[0, 1], [-1, 0]]}"
-    np.testing.assert_allclose(read(save(tmp_path / "a.s3p", S), rig).field, FIELD[:, :1, 1:])
+    np.testing.assert_allclose(
+        read(save(tmp_path / "a.s3p", S), rig).fields["object"], FIELD[:, :1, 1:]
+    )
 
 
 @pytest.mark.parametrize("first", [0, 1])
@@ -69,9 +73,9 @@ def test_a_folder_takes_s12_where_a_pair_has_no_file(tmp_path, first):
         s[:, 0, 1] += 0 if 0 in pair else 99
         save(folder / PAIRING.format(source=pair[0] + first, receiver=pair[1] + first), s)
     measured = ~np.eye(3, dtype=bool)
-    for recording in (read(folder, pairing=PAIRING), read(folder, f"{RING}pairing: {PAIRING}")):
-        np.testing.assert_allclose(recording.field, FIELD * measured)
-        assert (recording.setup["mask"] == measured).all()
+    for scans in (read(folder, pairing=PAIRING), read(folder, f"{RING}pairing: {PAIRING}")):
+        np.testing.assert_allclose(scans.fields["object"], FIELD * measured)
+        assert (scans.geometry.mask == measured).all()
     with pytest.raises(ValueError, match="pairing: tx"):
         read(folder)
     save(folder / PAIRING.format(source=2, receiver=first), s, 2 * HERTZ)
@@ -82,7 +86,36 @@ def test_a_folder_takes_s12_where_a_pair_has_no_file(tmp_path, first):
 def test_a_comment_may_state_a_setting(tmp_path):
     path = save(tmp_path / "a.s3p", S)
     path.write_text("! background: 25-3j\n" + path.read_text())
-    np.testing.assert_array_equal(read(path).setup["background"], [25 + 3j] * 2)
+    np.testing.assert_array_equal(read(path).geometry.backgrounds, [25 + 3j] * 2)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "!Keysight Technologies,N5242B,MY123,A.13.95\n!Date: Monday, January 04, 2021 10:11:12",
+        "!Correction: S11(Full 3 Port(1,2,3)) \n!S3P File: Measurements: <S11,S12,S13>,",
+        "! Rohde & Schwarz Vector Network Analyzer\n! freq[Hz]  re:S11  im:S11  re:S12  im:S12",
+        "! Source power: -10 dBm\n! IF bandwidth: 1 kHz\n! Points: 2\n! Sweep mode: linear",
+    ],
+)
+def test_an_analysers_comments_do_no_harm(tmp_path, header):
+    path = save(tmp_path / "a.s3p", S)
+    path.write_text(f"{header}\n{path.read_text()}")
+    np.testing.assert_allclose(read(path).fields["object"], FIELD)
+
+
+def test_self_terms_are_left_out_unless_they_are_wanted_or_all_there_is(tmp_path):
+    path = save(tmp_path / "a.s3p", S)
+    assert (read(path, self_terms=None).geometry.mask == 1 - np.eye(3)).all()
+    assert read(path, self_terms=True).geometry.mask.all()
+    assert (read(save(path, S * np.eye(3)), self_terms=None).geometry.mask == np.eye(3)).all()
+
+
+def test_the_tank_needs_only_its_empty_scan_and_its_rig(shared_data):
+    path, empty, rig = (shared_data / "tank" / n for n in ("object.s16p", "empty.s16p", "rig.yaml"))
+    measurement = read_measurement(path, empty=empty, geometry=rig)
+    assert (measurement.geometry.mask == 1 - np.eye(16)).all()
+    assert measurement.calibration.misfit.max() < 0.1
 
 
 def test_what_does_not_fit_stops(tmp_path):

@@ -1,5 +1,6 @@
 """The fields of any file, and their axes where they are stored as arrays."""
 
+import re
 from itertools import permutations
 
 import numpy as np
@@ -7,8 +8,7 @@ import numpy as np
 from isp import checks
 from isp.data.readers import names
 from isp.data.readers.contents import Contents
-from isp.data.readers.recording import Recording, Setup, data_shape, merge, same_place, spread
-from isp.data.readers.stated import read_setup
+from isp.data.readers.stated import Recording, Setup, data_shape, merge, read_setup, spread
 
 AXES = ("scene", "frequency", "source", "receiver")
 
@@ -26,61 +26,42 @@ def read_arrays(contents: Contents, given: Setup) -> Recording:
     for key, values in fields.items():
         # An incident field may lack the axis of scenes, and a mask that of frequencies too.
         lacking = 0 if key == name else 2 if key == "mask" else 1
-        options = [[axis for axis in axes if axis in AXES[n:]] for n in range(lacking + 1)]
-        shapes = [[counts[axis] for axis in option] for option in options]
-        fits = [[n for n in shape if n != 1] == list(values.squeeze().shape) for shape in shapes]
-        if not any(fits) or ("frequency" not in axes and counts["frequency"] > 1):
+        options = [[a for a in axes if a in AXES[n:] and counts[a] > 1] for n in range(lacking + 1)]
+        fits = [own for own in options if [counts[a] for a in own] == [*values.squeeze().shape]]
+        if not fits or ("frequency" not in axes and counts["frequency"] > 1):
             wanted = f"axes=[{','.join(axes)}] and the geometry has {counts}"
             raise ValueError(f"{contents[key].key} has shape {values.shape}, but {wanted}")
         if scenes > 1 and scene is None:
             raise ValueError(f"{contents[key].key} holds {scenes} scenes: state scene=0 or another")
-        stack = arrange(values.reshape(shapes[fits.index(True)]), options[fits.index(True)], AXES)
+        stack = arrange(values.squeeze(), fits[0], AXES)
         chosen = checks.integer("scene", scene or 0, 0, scenes - 1) % len(stack)
         fields[key] = spread(setup, stack[chosen])
     setup["mask"] &= fields.pop("mask", True)
-    return record(setup, fields)
+    return setup, fields
 
 
 def read_fields(contents: Contents) -> dict[str, np.ndarray]:
     """The scattered or the total field, then the incident one if there is any."""
     if (amplitude := contents.get("amplitude")) and not any(n in contents for n in names.FIELDS):
         amplitude.name, amplitude.part = "e_sca", "mag"  # as in the columns amplitude, phase
-    scattered = any(contents.get("e_sca", part) for part in ("", "re", "phase"))
-    total = "e_tot" in contents and not (scattered and "e_sca" in contents)
-    name = "e_tot" if total or ("e_tot" in contents and contents["e_tot"].renamed) else "e_sca"
-    fields = {name: contents.numbers(name, finite=False)}
+    lone = contents.get("e_sca", "mag")  # a column such as power_db does not say which field it is
+    if contents.stated.get("phaseless") and lone and not re.search("sca|e_?s", lone.key.lower()):
+        lone.name = "e_sca" if "e_tot" in contents else "e_tot"
+    scattered = "e_sca" in contents and any(contents.get("e_sca", p) for p in ("", "re", "phase"))
+    total = "e_tot" in contents and (not scattered or contents["e_tot"].renamed)
+    name = "e_tot" if total else "e_sca"
+    fields = {name: (field := contents.numbers(name, finite=False))}
     if "e_inc" in contents:
-        needed = name == "e_tot" or contents["e_inc"].renamed
-        if needed or contents["e_inc"].load().shape == fields[name].shape:  # else one on the cells
+        needed = total or contents["e_inc"].renamed
+        if needed or contents["e_inc"].load().shape == field.shape:  # else it is one on the cells
             fields["e_inc"] = contents.numbers("e_inc", finite=False)
-    phaseless = name == "e_tot" and not np.iscomplexobj(fields[name])
+    phaseless = total and not np.iscomplexobj(field)
     for key, values in fields.items():
         if not np.iscomplexobj(values) and (not phaseless or (values < 0).any()):
             ask = f"store complex values, or state variables=[{key}_re:NAME,{key}_im:NAME]"
-            raise ValueError(f"{contents[key].key} is real, but imaging needs the phase: {ask}")
-    return (
-        {key: abs(values).astype(float) for key, values in fields.items()} if phaseless else fields
-    )
-
-
-def record(setup: Setup, fields: dict, places: np.ndarray | None = None) -> Recording:
-    """From fields (F, S, R) under the file's time convention, and each value's place in it."""
-    if "time_convention" not in setup and any(map(np.iscomplexobj, fields.values())):
-        raise ValueError(
-            "the sign of time is not stated: state time_convention=physics for exp(-iwt), or "
-            "time_convention=engineering for exp(+jwt), which network analysers use"
-        )
-    for name, values in fields.items():
-        setup["mask"] &= np.isfinite(values) | ~same_place(setup)
-        for f, s, r in np.argwhere(setup["mask"] & ~np.isfinite(values))[:1]:
-            where = f"frequency {f}, source {s}, receiver {r} (from 0)"
-            where = where if places is None else places[f, s, r]
-            raise ValueError(
-                f"{name} is not finite at {where}: mask the pairs that were not measured"
-            )
-    convert = np.conj if setup.get("time_convention") == "engineering" else np.asarray
-    field, *e_inc = (convert(np.where(setup["mask"], values, 0)) for values in fields.values())
-    return Recording(setup, field, "e_tot" in fields, *e_inc)
+            other = "Name a total field's magnitude e_tot_mag or e_tot_db, or state phaseless=true"
+            raise ValueError(f"{contents[key].key} is real, with no phase: {ask}. {other}")
+    return {key: abs(v).astype(float) for key, v in fields.items()} if phaseless else fields
 
 
 def arrange(values: np.ndarray, axes: list[str], order: tuple[str, ...]) -> np.ndarray:

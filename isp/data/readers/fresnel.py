@@ -6,17 +6,14 @@ incident field, under exp(+iwt). Receivers run from 60 to 300 degrees from the s
 """
 
 import warnings
-from contextlib import suppress
 
 import numpy as np
 
 from isp import checks
 from isp.data.readers import names
-from isp.data.readers.arrays import record
 from isp.data.readers.contents import Contents
 from isp.data.readers.longform import place
-from isp.data.readers.recording import Recording, Setup, merge
-from isp.data.readers.stated import read_setup
+from isp.data.readers.stated import Recording, Setup, fixed_setup, merge
 from isp.data.readers.table import Table
 from isp.physics.geometry import SPEED_OF_LIGHT, ring
 
@@ -30,8 +27,11 @@ E_PLANE = {2: (0.03, 0.2), 3: (0.25, 0.5), 4: (0.1, 0.3)}
 def read_fresnel(contents: Contents, table: Table, given: Setup) -> Recording | None:
     """None unless the columns are unnamed, and most rows are pairs of one of the layouts."""
     named = sum(map(contents.is_column, set(names.NAMES.values())))
-    if named > 2 or len(table.header) < 7 or (values := _values(contents, table)) is None:
+    columns = [column for column in contents.variables if column.table and any(column.load())]
+    if named > 2 or len(columns) != 7:
         return None
+    table.cells = table.cells[table.cells.ne("").any(axis=1)]
+    values = np.array([column.numbers().real for column in columns])
     source, receiver, gigahertz = values[0] - 1, values[1] - 1, values[2]
     fitting = {
         (views, count): np.isin(source, range(views))
@@ -43,7 +43,7 @@ def read_fresnel(contents: Contents, table: Table, given: Setup) -> Recording | 
     views, count = layout = max(fitting, key=lambda layout: fitting[layout].sum())
     if fitting[layout].mean() < 0.5:
         return None
-    places = np.array([f"line {line}" for line in table.rows])
+    places = table.cells.index
     for odd in places[~fitting[layout]][:1]:
         raise ValueError(f"{odd} is no row of the Institut Fresnel's; other tables need a header")
     found, unit = fixed_setup(contents, given), contents.setting("frequency_unit") or "GHz"
@@ -54,9 +54,6 @@ def read_fresnel(contents: Contents, table: Table, given: Setup) -> Recording | 
     angle = (np.arange(count) * 360 // count - np.arange(views)[:, None] * 360 // views) % 360
     if (rows[:, -1, angle[-1] == 300] < 0).any():
         raise ValueError(f"truncated: the rows end at {places[-1]}, before the last view does")
-    for f, view in np.argwhere((rows >= 0).any(axis=2) & (rows[:, angle == 180] < 0))[:1]:
-        pair = f"source {view + 1}, receiver {np.argmax(angle[view] == 180) + 1}"
-        raise ValueError(f"no row for {pair} at {frequencies[f]:g} GHz, which calibration needs")
     if missing := np.sum((rows < 0) & (abs(angle - 180) <= 120)):
         warnings.warn(f"{missing} rows of this Fresnel file are missing: masked", stacklevel=2)
     total, incident = np.where(rows >= 0, (values[3::2] + 1j * values[4::2])[:, rows], 0)
@@ -66,29 +63,8 @@ def read_fresnel(contents: Contents, table: Table, given: Setup) -> Recording | 
     source_radius, receiver_radius, size = LAYOUTS[layout]
     found |= {"wavelength": SPEED_OF_LIGHT / (frequencies * 1e9), "mask": rows >= 0}
     found |= {"sources": ring(views, source_radius), "receivers": ring(count, receiver_radius)}
-    setup = merge({"size": size, "background": 1.0} | found, given)
-    return record(setup, {"e_tot": total, "e_inc": incident})
-
-
-def fixed_setup(contents: Contents, given: Setup) -> Setup:
-    """What is stated of a file whose format has its own axes, frequencies and sign of time."""
-    contents.variables = [v for v in contents.variables if v.name != "frequency"]
-    found = read_setup(contents, "engineering")
-    if "physics" in (found["time_convention"], given.get("time_convention")):
-        raise ValueError("this format fixes time_convention=engineering, exp(+jwt): leave it out")
-    if contents.stated.get("axes") or contents.stated.get("scene"):
-        raise ValueError("this format fixes its axes and holds one scene: leave them out")
-    return found
-
-
-def _values(contents: Contents, table: Table) -> np.ndarray | None:
-    """The seven columns. NumPy reads the institute's own form, which spares importing pandas."""
-    table.rows = {n: row for n, row in table.rows.items() if row.strip(" \t,;|")}
-    with suppress(ValueError):
-        if np.isfinite(values := np.loadtxt(list(table.rows.values()), ndmin=2).T).all():
-            return values if len(values) == 7 else None
-    columns = [column for column in contents.variables if column.table and column.text()]
-    return np.array([column.numbers().real for column in columns]) if len(columns) == 7 else None
+    fields = {"e_tot": total, "e_inc": incident}
+    return merge({"size": size, "background": 1.0} | found, given), fields
 
 
 def _polarisation(frequencies: np.ndarray, incident: np.ndarray, angle: np.ndarray) -> str | None:

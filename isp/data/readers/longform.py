@@ -1,19 +1,20 @@
 """Measurements stored as a table, with one row for each source, receiver and frequency."""
 
+from typing import Any
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from isp import checks
-from isp.data.readers.arrays import read_fields, record
+from isp.data.readers.arrays import read_fields
 from isp.data.readers.contents import Contents
-from isp.data.readers.recording import TOLERANCE, Recording, Setup, data_shape, merge
-from isp.data.readers.stated import read_setup
+from isp.data.readers.stated import TOLERANCE, Recording, Setup, data_shape, merge, read_setup
 from isp.data.readers.table import Table
 
 
 def read_longform(contents: Contents, table: Table, given: Setup) -> Recording:
     if not any(table.header):
-        raise ValueError(f"no header above line {min(table.rows)} names the columns")
+        raise ValueError(f"no header above {table.cells.index[0]} names the columns")
     if scenes := contents.get("scene"):
         values, scene = scenes.numbers(), contents.stated.get("scene")
         if scene not in (*values, None) or (scene is None and np.ptp(values)):
@@ -22,45 +23,38 @@ def read_longform(contents: Contents, table: Table, given: Setup) -> Recording:
     if mask := contents.get("mask"):
         table.cells = table.cells[mask.flags()]
     fields, found = read_fields(contents), read_setup(contents, given.get("time_convention"))
-    places = np.array([f"line {line}" for line in table.cells.index])
+    places = table.cells.index.to_numpy()
 
-    index = {"wavelength": np.zeros(len(places), int)}
+    first, frequency, index = np.zeros(1, int), np.zeros(len(places), int), {}
     if contents.is_column("frequency") or contents.is_column("wavelength"):
-        found["wavelength"], index["wavelength"] = np.unique(
-            found["wavelength"], return_inverse=True
-        )
+        found["wavelength"], first, frequency = np.unique(found["wavelength"], True, True)
     elif len((given | found).get("wavelength", [])) > 1:
         raise ValueError("the geometry has several frequencies, but there is no frequency column")
     if contents.is_column("background"):
-        each = found["background"][np.unique(index["wavelength"], return_index=True)[1]]
-        same = each[index["wavelength"]] == found["background"]
+        same = found["background"][first][frequency] == found["background"]
         contents["background"].require(same, "must have one value at each frequency")
-        found["background"] = each
+        found["background"] = found["background"][first]
     if contents.is_column("plane_waves"):
-        found["plane_waves"], index["sources"] = np.unique(
-            found["plane_waves"], return_inverse=True
-        )
+        found["plane_waves"], _, index["sources"] = np.unique(found["plane_waves"], True, True)
     for name in ("sources", "receivers"):
         if contents.is_column(f"{name[:-1]}_x"):
             found[name], index[name] = _locate(contents, name, found[name], given.get(name))
     setup = merge(found, given)
     numbers = {n: contents.numbers(n) for n in ("sources", "receivers") if n not in index}
     index = numbered(setup, numbers, places, index)
-    where = index["wavelength"], index["sources"], index["receivers"]
+    where = frequency, index["sources"], index["receivers"]
     rows = place(data_shape(setup), where, places)
     if "mask" in given:
         for _, s, r in np.argwhere(setup["mask"] & (rows < 0))[:1]:
-            raise ValueError(
-                f"truncated? The mask has source {s}, receiver {r} (from 0); no row does"
-            )
+            raise ValueError(f"truncated? Source {s}, receiver {r} (from 0) of the mask has no row")
     elif not mask and _ends_early(rows >= 0, *where):
         ask = "If those pairs were not measured, give a mask"
         raise ValueError(f"{places[-1]}: the file is truncated, or lacks some antennas. {ask}")
     setup["mask"] &= rows >= 0
-    return record(setup, {name: values[rows] for name, values in fields.items()}, places[rows])
+    return setup | {"places": places[rows]}, {name: cells[rows] for name, cells in fields.items()}
 
 
-def place(shape: tuple[int, ...], index: tuple, places: np.ndarray) -> np.ndarray:
+def place(shape: tuple[int, ...], index: tuple, places: Any) -> np.ndarray:
     """The row at each cell of an array, or -1, given each row's `index` in it."""
     checks.fits_memory(f"an array of shape {shape}", 64 * np.prod(shape, dtype=float))
     rows, order = np.full(shape, -1), np.arange(len(places))
@@ -70,7 +64,7 @@ def place(shape: tuple[int, ...], index: tuple, places: np.ndarray) -> np.ndarra
     return rows
 
 
-def numbered(setup: Setup, numbers: dict, places: np.ndarray, index: dict) -> dict:
+def numbered(setup: Setup, numbers: dict, places: Any, index: dict) -> dict:
     """`index`, with the sources or receivers of `numbers`, which start at 0 or at 1."""
     shape = setup["slots"].shape if "slots" in setup else data_shape(setup)[1:]
     counts = dict(zip(("sources", "receivers"), shape, strict=True))

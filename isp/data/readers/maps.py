@@ -11,10 +11,9 @@ from numpy.random import Generator
 from isp import checks
 from isp.data.readers import names
 from isp.data.readers.arrays import arrange
-from isp.data.readers.contents import Contents, open_contents
+from isp.data.readers.contents import Contents, Variable, open_contents
 from isp.data.readers.longform import place
 from isp.data.readers.stated import ascending
-from isp.data.readers.variable import Variable
 from isp.physics.geometry import Geometry
 from isp.scenes.family import split_indices
 
@@ -75,7 +74,7 @@ def read_map(
         defaults = {"axes": "y x", "length_unit": "m", "rows": "y" not in contents and "ascending"}
         if (table := contents.table) and not any(table.header):
             grid, defaults["rows"] = table.cells.to_numpy(), "descending"
-            cut = is_zipfile(path) and "" in (grid[0, 0], grid[-1, -1])
+            cut = is_zipfile(Path(path).expanduser()) and "" in (grid[0, 0], grid[-1, -1])
             if cut and grid.shape != (geometry.pixels,) * 2:
                 raise ValueError("a sheet drops its last empty cells: write NaN in the corners")
             notes = [variable for variable in contents.variables if not variable.table]
@@ -116,8 +115,7 @@ def _find(contents: Contents, key: str | None, quantity: str | None) -> str:
 
 def _read(contents: Contents, name: str) -> tuple[np.ndarray, list[np.ndarray]]:
     """Maps (scene, y, x) under exp(-iwt), and their ends along y and x in metres, if known."""
-    values, key = contents.numbers(name, finite=False), contents[name].key
-    rows = contents.setting("rows")
+    values, rows = contents.numbers(name, finite=False), contents.setting("rows")
     maps, centres = (_from_table if contents.table else _from_array)(contents, name, values)
     for axis, c in centres.items():
         even = np.linspace(c[0], c[-1], maps.shape[AXES.index(axis)])
@@ -130,7 +128,7 @@ def _read(contents: Contents, name: str) -> tuple[np.ndarray, list[np.ndarray]]:
     maps = maps[..., ::-1] if "x" in backwards else maps
     if not (convention := contents.setting("time_convention")) and (maps.imag < 0).any():
         ask = "if they are loss, state time_convention=engineering, and otherwise physics"
-        raise ValueError(f"{key} has negative imaginary parts: {ask}")
+        raise ValueError(f"{contents[name].key} has negative imaginary parts: {ask}")
     engineering = names.time_convention(convention or "physics") == "engineering"
     return maps.conj() if engineering else maps, _ends(contents, maps.shape[1:], len(centres) == 2)
 
@@ -141,8 +139,7 @@ def _from_table(contents: Contents, name: str, values: np.ndarray) -> tuple[np.n
     scene = contents.numbers("scene") if "scene" in contents else np.zeros(len(values))
     columns = scene, contents.numbers("y"), contents.numbers("x")
     (scenes, y, x), index = zip(*(np.unique(c, return_inverse=True) for c in columns), strict=True)
-    places = np.array([f"line {line}" for line in contents.table.rows])
-    rows = place((len(scenes), len(y), len(x)), index, places)
+    rows = place((len(scenes), len(y), len(x)), index, contents.table.cells.index)
     for s, i, j in np.argwhere(rows < 0)[:1]:
         raise ValueError(f"no row for scene {scenes[s]:g}, x = {x[j]:g}, y = {y[i]:g}: truncated?")
     return values[rows], {"y": y, "x": x}

@@ -1,6 +1,7 @@
 """From the files of a measurement, in any format, to its geometry and its scans."""
 
 from collections.abc import Mapping, Sequence
+from inspect import signature
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,11 @@ from isp.data.readers.contents import naming, open_contents
 from isp.data.readers.fresnel import read_fresnel
 from isp.data.readers.longform import read_longform
 from isp.data.readers.maps import read_map
-from isp.data.readers.recording import PIXELS, Recording, Setup, build_geometry, merge
-from isp.data.readers.stated import given_setup
+from isp.data.readers.stated import Recording, Setup, given_setup, match, merge
 from isp.data.readers.touchstone import SUFFIX, read_touchstone
-from isp.physics.geometry import SPEED_OF_LIGHT, Geometry, ring
+from isp.physics.geometry import Geometry, ring
+
+PIXELS = 64
 
 
 def read_measurement(
@@ -48,40 +50,60 @@ def read_measurement(
     """Read a measurement in any format, with the options of docs/measurement-files.md."""
     stated = dict(locals())
     given = given_setup(geometry, stated)
-    if frequencies is None and "wavelength" in given:
-        frequencies = list(SPEED_OF_LIGHT / given["wavelength"])
     if len({value is None for value in (cylinder, cylinder_radius, cylinder_eps_r)}) > 1:
         raise ValueError("give cylinder=FILE, cylinder_radius and cylinder_eps_r together")
-    own = read_recording(path, given, stated)
+    known = cylinder and (checks.positive("cylinder_radius", cylinder_radius), cylinder_eps_r)
+    own = read_scans(path, given, stated)
+    rig, fields = own.geometry, own.fields
+    for name in filter(stated.get, ("empty", "cylinder", "reference")):
+        other = read_scans(stated[name], given, stated | {"scene": None})
+        if found := [text for text in rig.differences(other.geometry) if text[:4] != "mask"]:
+            raise ValueError(f"{stated[name]} differs from the input in {', '.join(found)}")
+        rig, fields[name] = rig.replace(mask=rig.mask & other.geometry.mask), other.fields["object"]
     total = own.total or empty is not None  # whatever the file calls them
     with naming(path):
-        if total and not (own.phaseless or own.e_inc is not None or empty or cylinder):
+        if total and not (rig.phaseless or "empty" in fields or cylinder):
             raise ValueError("a total field needs a scan without the object: state empty=FILE")
-        if phaseless and not total:
+        if rig.phaseless and not total:
             raise ValueError("phaseless needs the total field, and this is the scattered one")
-        stated["phaseless"] = phaseless or own.phaseless
-        rig, chosen = _geometry(own.setup, frequencies, stated)
-    fields = {"object": own.field[chosen]}
-    if own.e_inc is not None:
-        fields["empty"] = own.e_inc[chosen]
-    for name in filter(stated.get, ("empty", "cylinder", "reference")):
-        other = read_recording(stated[name], given, stated | {"scene": None})
-        with naming(stated[name]):
-            theirs, chosen = _geometry(other.setup, frequencies, stated)
-            found = [text for text in rig.differences(theirs) if not text.startswith("mask")]
-            if found or other.phaseless != own.phaseless:
-                raise ValueError(f"differs from the input in {', '.join(found) or 'its phases'}")
-            rig, fields[name] = rig.replace(mask=rig.mask & theirs.mask), other.field[chosen]
-    if rig.phaseless:
-        fields = {name: abs(field) for name, field in fields.items()}
-    known = cylinder and (checks.positive("cylinder_radius", cylinder_radius), cylinder_eps_r)
+        thinned = frequencies is None and "wavelength" not in given
+        return Scans(rig, fields, total, known or None).measurement(thinned)
+
+
+def read_scans(path: str | Path, given: Setup, stated: dict[str, Any]) -> Scans:
+    """One file before calibration. `given` is from `given_setup`, and `stated` has the options."""
+    setup, fields = _read(path, given, stated)
     with naming(path):
-        return Scans(rig, fields, total, known or None).measurement(thinned=frequencies is None)
+        if not any(map(np.iscomplexobj, fields.values())):
+            setup["phaseless"] = True
+        elif "time_convention" not in setup:
+            raise ValueError(
+                "the sign of time is not stated: state time_convention=physics for exp(-iwt), or "
+                "time_convention=engineering for exp(+jwt), which network analysers use"
+            )
+        (geometry, chosen), scans = _geometry(setup, stated), {}
+        for name, field in fields.items():
+            field = np.where(geometry.mask, field[chosen], 0)
+            for f, s, r in np.argwhere(~np.isfinite(field))[:1]:
+                at = f"{geometry.frequencies[f] / 1e9:g} GHz, source {s}, receiver {r} (from 0)"
+                at = setup["places"][chosen[f], s, r] if "places" in setup else at
+                raise ValueError(f"{name} is not finite at {at}: mask what was not measured")
+            field = field.conj() if setup.get("time_convention") == "engineering" else field
+            field = abs(field) if geometry.phaseless else field
+            scans["empty" if name == "e_inc" else "object"] = field
+    return Scans(geometry, scans, "e_tot" in fields)
 
 
-def read_recording(path: str | Path, given: Setup, stated: dict[str, Any]) -> Recording:
-    """A file's fields as they are. `given` is from `given_setup`, and `stated` has the options."""
-    given = given | _grid(stated)
+def read_geometry(path: str | Path, **options: Any) -> Geometry:
+    """The geometry in a YAML file or a measurement file; options as for `read_measurement`."""
+    if Path(path).suffix.lower() not in YAML_SUFFIXES:
+        return read_measurement(path, **options).geometry
+    given = given_setup(path, options)
+    with naming(path):
+        return _geometry(merge({}, given), options)[0]
+
+
+def _read(path: str | Path, given: Setup, stated: dict[str, Any]) -> Recording:
     if SUFFIX.fullmatch(Path(path).suffix) or Path(path).expanduser().is_dir():
         with naming(path) as path:
             return read_touchstone(path, given, stated)
@@ -91,31 +113,30 @@ def read_recording(path: str | Path, given: Setup, stated: dict[str, Any]) -> Re
         return read_fresnel(contents, table, given) or read_longform(contents, table, given)
 
 
-def read_geometry(path: str | Path, **options: Any) -> Geometry:
-    """The geometry in a YAML file or a measurement file; options as for `read_measurement`."""
-    if Path(path).suffix.lower() not in YAML_SUFFIXES:
-        return read_measurement(path, **options).geometry
-    given = given_setup(path, options) | _grid(options)
-    with naming(path):
-        return _geometry(merge({}, given), options.get("frequencies"), options)[0]
-
-
-def _geometry(setup: Setup, frequencies: Any, stated: dict) -> tuple[Geometry, np.ndarray]:
-    """With the options' region, and without self terms unless they are wanted or all there is."""
-    if isinstance(region := stated.get("region"), Real):
-        region = {"radius": region}
-    elif isinstance(region, str | Path) and "size" in setup:
-        far = ring(1, setup["size"])
-        grid = Geometry(1, setup["size"], setup.get("pixels", PIXELS), far, far)
-        region = abs(np.nan_to_num(read_map(region, grid))) > 0
-    setup = setup | {"phaseless": bool(stated.get("phaseless"))}
-    setup |= {} if region is None else {"region": region}
-    geometry, chosen = build_geometry(setup, None if str(frequencies) == "all" else frequencies)
+def _geometry(setup: Setup, stated: dict[str, Any]) -> tuple[Geometry, list[int]]:
+    """The geometry at the chosen frequencies, ascending, and their indices in a merged set-up."""
+    if "size" not in setup:
+        raise ValueError("state the side of the square to image, in metres, as in size=0.2")
+    wavelengths, frequencies = setup["wavelength"], stated.get("frequencies")
+    wanted = setup["shared"] if frequencies is None else range(len(wavelengths))
+    if str(frequencies) not in ("None", "all"):
+        wanted = [match(wavelengths, value) for value in checks.listed(frequencies)]
+    if not (chosen := sorted(set(wanted), key=lambda n: -wavelengths[n])):
+        raise ValueError("frequencies is empty: name some, or state frequencies=all")
+    values = {key: setup[key] for key in signature(Geometry).parameters if key in setup}
+    values.setdefault("pixels", PIXELS)
+    for name in ("wavelength", "mask", "background"):
+        values[name] = setup[name][chosen if len(chosen) > 1 else chosen[0]]
+    if isinstance(region := setup.get("region"), Real):
+        values["region"] = {"radius": region}
+    elif isinstance(region, str | Path):
+        far = ring(1, checks.positive("size", setup["size"]))
+        grid = Geometry(1, values["size"], values["pixels"], far, far)
+        values["region"] = abs(read_map(region, grid)) > 0
+    geometry = Geometry(**values)
+    if not 0.01 <= (across := geometry.size * abs(geometry.wavenumber) / (2 * np.pi)) <= 500:
+        ask = "check size, length_unit and frequency_unit"
+        raise ValueError(f"a side of {geometry.size:g} m is {across:.2g} wavelengths across: {ask}")
     others = geometry.mask & ~geometry.self_terms
-    if stated.get("self_terms") or not others.any():
-        return geometry, chosen
-    return geometry.replace(mask=others), chosen
-
-
-def _grid(stated: dict[str, Any]) -> Setup:
-    return {name: stated[name] for name in ("size", "pixels") if stated.get(name) is not None}
+    keeps_self_terms = stated.get("self_terms") or not others.any()
+    return geometry if keeps_self_terms else geometry.replace(mask=others), chosen

@@ -37,7 +37,7 @@ WORDS = _synonyms(
 FILLERS = {"pos", "position", "positions", "xy", "id", "index", "idx", "no", "number", "field"}
 # Our names, each followed by others for it: lower case, joined, with WORDS replaced.
 NAMES = _synonyms(";".join(ANTENNAS + SETTINGS)) | _synonyms(
-    """e_sca escamea escat es sca scat scattered escattered; e_tot et tot total etotal;
+    """e_sca escamea escat es sca scat scattered escattered; e_tot et tot total etotal s21;
     e_inc ei inc incident eincident; sources source; receivers receiver; plane_waves planewave;
     source_x xsource; source_y ysource; receiver_x xreceiver; receiver_y yreceiver;
     wavelength wavelengths lambda; size domainsize; background epsbackground backgroundeps epsb;
@@ -57,7 +57,7 @@ SIMILARITY = 0.82  # passes one slip in a word of six letters, but not pixel_siz
 
 def words_in(text: Any) -> list[str]:
     """Words and units in our spelling."""
-    words = re.findall(r"[^\W_]+|\u00b0", str(text).casefold().replace("v/m", ""))
+    words = re.findall(r"[^\W_]+|\u00b0", re.sub(r"v/m|\ba\.u\.", "", str(text).casefold()))
     return [WORDS.get(word, word) for word in words]
 
 

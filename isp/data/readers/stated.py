@@ -1,4 +1,4 @@
-"""The set-up that a measurement file or a geometry YAML states."""
+"""The set-up that a measurement file and a geometry YAML state, and how the two are joined."""
 
 import re
 from contextlib import suppress
@@ -11,12 +11,20 @@ import numpy as np
 from isp import checks
 from isp.data.readers import names
 from isp.data.readers.contents import Contents, open_contents
-from isp.data.readers.recording import Setup, spread
 from isp.physics.geometry import SPEED_OF_LIGHT, Geometry
-from isp.physics.media import Debye
+from isp.physics.media import at_frequencies
 from isp.physics.physics import Physics
 
+# Arguments of Geometry in SI units, `wavelength` always an array (F,). Any may be missing.
+# Receivers that turn with the source add `slots`, their indices (S, count) among `receivers`.
+# Once merged, `mask` is (F, S, R), `background` (F,), and `shared` has the geometry's frequencies.
+Setup = dict[str, Any]
+# With fields (F, S, R) by name, as the file has them. A table's set-up has each value's `places`.
+Recording = tuple[Setup, dict[str, np.ndarray]]
+FACTS = {"sources", "receivers", "plane_waves", "amplitude", "polarisation", "time_convention"}
+TOLERANCE = 1e-3  # relative; lets c = 3e8 m/s and rounded positions pass
 KEYS = (*names.ANTENNAS, *names.SETTINGS, "mask", "pairing")
+OVERRIDING = ("size", "pixels", "region", "pairing", "phaseless")
 # The units of a Debye model, besides none.
 DEBYE = {"tau": {"s": 1, "ns": 1e-9, "ps": 1e-12}, "conductivity": {"s/m": 1, "ms/m": 1e-3}}
 MEMBERS = dict.fromkeys(names.ANTENNAS, "count radius start span step relative")
@@ -27,32 +35,31 @@ LONGEST_TAU = 1e-4  # seconds: a longer relaxation time has lost its ps or ns
 
 
 def given_setup(geometry: Geometry | str | Path | None, stated: dict[str, Any]) -> Setup:
-    """The set-up of the `geometry` option."""
-    if isinstance(geometry, Geometry | Physics):
+    """The set-up of the `geometry` option, under the options that replace its values."""
+    setup: Setup = {}
+    if isinstance(geometry, str | Path):
+        options = {key: stated.get(key) for key in ("time_convention", "polarisation")}
+        with open_contents(geometry, options) as contents:
+            for variable in contents.variables:
+                known = MEMBERS.get(variable.outer, "").split() if variable.outer else KEYS
+                if variable.name not in known:
+                    close = get_close_matches(variable.name, known) or known or ["one value"]
+                    raise ValueError(f"unknown key {variable.key}; expected {' or '.join(close)}")
+            for key, default in (("length_unit", "m"), ("frequency_unit", None)):
+                options[key] = contents.setting(key) or stated.get(key) or default
+            if _antennas(contents) and _placed(contents, "antennas", {}):
+                raise ValueError("give either antennas, or sources and receivers")
+            setup = read_setup(contents) | {"pairing": contents.setting("pairing")}
+            if mask := contents.get("mask"):
+                setup["mask"] = spread(setup, mask.flags())
+    elif isinstance(geometry, Geometry | Physics):
         setup = {key: getattr(geometry, key, None) for key in KEYS}
         setup["wavelength"] = np.array(geometry.wavelengths)
         setup["mask"] = None if geometry.mask.all() else geometry.mask
-        return {key: value for key, value in setup.items() if value is not None}
-    if geometry is None:
-        return {}
-    if not isinstance(geometry, str | Path):
+    elif geometry is not None:
         raise ValueError(f"geometry must be the path of a YAML file, got {geometry!r:.60}")
-    options = {key: stated.get(key) for key in ("time_convention", "polarisation")}
-    with open_contents(geometry, options) as contents:
-        for variable in contents.variables:
-            outer = names.parse(f".{variable.key}".split(".")[-2])[0]
-            known = MEMBERS.get(outer, "").split() if outer else KEYS
-            if variable.name not in known:
-                close = get_close_matches(variable.name, known) or known or ["one value"]
-                raise ValueError(f"unknown key {variable.key}; expected {' or '.join(close)}")
-        for key, default in (("length_unit", "m"), ("frequency_unit", None)):
-            options[key] = contents.setting(key) or stated.get(key) or default
-        if _antennas(contents) and _placed(contents, "antennas", {}):
-            raise ValueError("give either antennas, or sources and receivers")
-        setup = read_setup(contents) | {"pairing": contents.setting("pairing")}
-        if mask := contents.get("mask"):
-            setup["mask"] = spread(setup, mask.flags())
-        return setup
+    chosen = [(key, stated.get(key)) for key in OVERRIDING]
+    return {key: value for key, value in (*setup.items(), *chosen) if value is not None}
 
 
 def read_setup(contents: Contents, default_convention: str | None = None) -> Setup:
@@ -77,17 +84,13 @@ def read_setup(contents: Contents, default_convention: str | None = None) -> Set
         setup["amplitude"] = amplitude.conjugate() if engineering else amplitude
     if model := contents.within("background").variables:
         values = {v.name: v.one(v.measure(DEBYE.get(v.name, {}) | {"": 1})) for v in model}
-        if not {"eps_inf", "delta_eps", "tau"} <= values.keys() <= {"eps_inf", "delta_eps", *DEBYE}:
-            raise ValueError("background takes eps_inf, delta_eps, tau and, if any, conductivity")
-        checks.number("tau, in seconds unless it has a unit,", values["tau"], 0, LONGEST_TAU)
-        setup["background"] = Debye(**values)
+        checks.number("tau, in seconds unless it has a unit,", values.get("tau", 0), 0, LONGEST_TAU)
+        setup["background"] = values
     elif "background" in contents:
         eps = contents.numbers("background").ravel()  # loss is clear, whichever sign it has
         setup["background"] = eps.real + 1j * abs(eps.imag) if engineering else eps
     if (shape := contents.within("region")).variables:
-        setup["region"] = {
-            v.name: shape.lengths(v.name).squeeze().tolist() for v in shape.variables
-        }
+        setup["region"] = {v.name: shape.lengths(v.name).squeeze()[()] for v in shape.variables}
     elif cells := contents.get("region"):
         setup["region"] = ascending(contents.setting("rows"), np.atleast_2d(cells.flags()))
     own = contents.get("polarisation")
@@ -99,6 +102,93 @@ def read_setup(contents: Contents, default_convention: str | None = None) -> Set
     return setup
 
 
+def fixed_setup(contents: Contents, given: Setup) -> Setup:
+    """What is stated of a file whose format has its own axes, frequencies and sign of time."""
+    contents.variables = [v for v in contents.variables if v.name != "frequency"]
+    found = read_setup(contents, "engineering")
+    if "physics" in (found["time_convention"], given.get("time_convention")):
+        raise ValueError("this format fixes time_convention=engineering, exp(+jwt): leave it out")
+    if contents.stated.get("axes") or contents.stated.get("scene"):
+        raise ValueError("this format fixes its axes and holds one scene: leave them out")
+    return found
+
+
+def merge(found: Setup, given: Setup) -> Setup:
+    """A file's set-up, completed by the `geometry` option's, which must not contradict it."""
+    for name in found.keys() & given.keys() & FACTS:
+        a, b = np.asarray(found[name]), np.asarray(given[name])
+        if a.shape != b.shape:
+            raise ValueError(f"the file has {len(a)} {name}, but the geometry has {len(b)}")
+        if a != b if a.dtype.kind == "U" else abs(a - b).max() > TOLERANCE * abs(a).max():
+            raise ValueError(f"the file and the geometry disagree on {name}")
+    setup = found | given | {key: found[key].copy() for key in found.keys() & {"wavelength"}}
+    shape, wavelengths = data_shape(setup), setup["wavelength"]
+    if len(np.unique(wavelengths)) < len(wavelengths):
+        raise ValueError(f"a frequency is repeated among {_gigahertz(wavelengths)}")
+    shared = np.argsort(-wavelengths)  # the file's frequencies that the geometry speaks of
+    if "wavelength" in given:
+        shared = np.array([match(wavelengths, SPEED_OF_LIGHT / w) for w in given["wavelength"]])
+        wavelengths[shared] = given["wavelength"]
+    hertz, default = SPEED_OF_LIGHT / wavelengths, None if "background" in given else 1.0
+    ours = _backgrounds(found.get("background", default), hertz)
+    theirs = _backgrounds(given.get("background"), hertz, shared)
+    if (abs(ours - theirs) > TOLERANCE * abs(ours)).any():
+        raise ValueError("the file and the geometry disagree on background")
+    setup["background"] = np.where(np.isnan(theirs), ours, theirs)
+    setup["mask"] = np.broadcast_to(found.get("mask", True), shape).copy()
+    if (mask := given.get("mask", setup["mask"][0] | True)).shape[-2:] != shape[1:]:
+        raise ValueError(f"the geometry's mask has shape {mask.shape}, but the data {shape[1:]}")
+    setup["mask"][shared] &= mask
+    return setup | {"shared": shared}
+
+
+def _backgrounds(medium: Any, hertz: np.ndarray, listed: Any = slice(None)) -> np.ndarray:
+    """The background (F,), NaN if it is not known. A list of values is for the indices `listed`."""
+    values = np.full(len(hertz), np.nan, complex)
+    if np.ndim(medium) == 0 or len(np.unique(medium)) == 1:  # a model, or one value for all
+        listed, medium = slice(None), np.ravel(medium)[0]
+    if medium is not None:
+        values[listed] = at_frequencies("background", medium, tuple(hertz[listed]))
+    return values
+
+
+def data_shape(setup: Setup) -> tuple[int, int, int]:
+    """(F, S, R) of a set-up, which must be complete."""
+    lighting = "plane_waves" if "plane_waves" in setup else "sources"
+    needed = {"wavelength": "frequency", lighting: lighting, "receivers": "receivers"}
+    if missing := [word for name, word in needed.items() if name not in setup]:
+        ask = f"describe the set-up in geometry=FILE.yaml, or state variables=[{missing[0]}:NAME]"
+        raise ValueError(f"found no {', '.join(missing)}: {ask}")
+    frequencies, sources, receivers = (len(setup[name]) for name in needed)
+    checks.fits_memory("the scattered field", 64 * frequencies * sources * receivers)
+    return frequencies, sources, receivers
+
+
+def spread(setup: Setup, values: np.ndarray) -> np.ndarray:
+    """Move (..., S, R) values at receivers that turn with the source to the fixed positions."""
+    if (slots := setup.get("slots")) is None:
+        return values
+    if values.shape[-2:] != slots.shape:
+        raise ValueError(f"expected {slots.shape} sources and receivers, got {values.shape}")
+    result = np.zeros((*values.shape[:-1], len(setup["receivers"])), values.dtype)
+    result[..., np.arange(len(slots))[:, None], slots] = values
+    return result
+
+
+def match(wavelengths: np.ndarray, frequency: Any) -> int:
+    """The index among `wavelengths` of a frequency in GHz or Hz."""
+    hertz = checks.positive("frequencies", frequency) * np.array([[1], [1e9]])
+    error = np.abs(wavelengths * hertz / SPEED_OF_LIGHT - 1).min(axis=0)
+    if error.min() > TOLERANCE:
+        raise ValueError(f"no frequency {frequency:g}; there are {_gigahertz(wavelengths)}")
+    return int(error.argmin())
+
+
+def _gigahertz(wavelengths: np.ndarray) -> str:
+    values = [f"{value:.6g}" for value in np.sort(SPEED_OF_LIGHT / wavelengths / 1e9)]
+    return ", ".join(values if len(values) < 20 else [*values[:3], "...", values[-1]]) + " GHz"
+
+
 def ascending(rows: str | None, images: np.ndarray) -> np.ndarray:
     """Images [..., y, x] with y ascending, given which way their `rows` run."""
     down = checks.choice("rows", rows or "ascending", ("ascending", "descending")) == "descending"
@@ -108,9 +198,9 @@ def ascending(rows: str | None, images: np.ndarray) -> np.ndarray:
 def _refuse_lookalikes(contents: Contents) -> None:
     """Stop at a variable that may be a setting, to judge by its name and by its value."""
     for variable in contents.variables:
-        outer, key = f".{variable.key}".split(".")[-2:]
+        key = variable.label
         is_truth = key.lower() in ("eps", "eps_r") and not contents.table  # a simulated object's
-        is_used = variable.name in names.SETTINGS or names.parse(outer)[0] in MEMBERS
+        is_used = variable.name in names.SETTINGS or variable.outer in MEMBERS
         if is_truth or is_used or variable.renamed or not (setting := names.resembled(key)):
             continue
         text, most_axes = "", 0 if variable.name in names.FIELDS else 1

@@ -3,7 +3,6 @@
 import csv
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from io import StringIO
 from itertools import zip_longest
 from pathlib import Path
@@ -20,27 +19,8 @@ COMMENT = re.compile(r'[ "]*[#%`](?!N/A|[A-Z/0]+[!?])')  # but no spreadsheet's 
 @dataclass
 class Table:
     header: list[str]  # a name for each column; all are "" if the table has none
-    rows: dict[int, str]  # by their line in the file, from 1
-    separator: str | None  # None for any run of blanks
+    cells: Any  # a DataFrame of text, indexed by "line 1" and so on
     notes: list[str]
-
-    @cached_property
-    def cells(self) -> Any:
-        """A DataFrame of text, indexed by line."""
-        import pandas as pd
-
-        counts = pd.Series({n: len(row.split(self.separator)) for n, row in self.rows.items()})
-        width, stream = len(self.header), StringIO("\n".join(self.rows.values()) + "\n")
-        columns, separator = range(max(width, counts.max())), self.separator or r"\s+"
-        as_text: Any = {"na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
-        cells = pd.read_csv(stream, sep=separator, names=columns, dtype=object, **as_text)
-        cells.index = counts.index
-        odd = cells.iloc[:, width:].ne("").any(axis=1)
-        if not (self.separator and any(self.header)):  # nothing tells which cell is missing
-            odd |= counts < width
-        if odd[line := odd.idxmax()]:
-            raise ValueError(f"line {line} has {counts[line]} values, not {width}: truncated?")
-        return cells
 
 
 def read_table(path: Path) -> Table:
@@ -70,8 +50,24 @@ def read_table(path: Path) -> Table:
         raise ValueError(f"line {max(lines)} ends early: truncated, or it needs a line break")
     notes = [line for n, line in lines.items() if n not in rows and line != lines.get(start)]
     notes += [name for name in header if re.search("[:=]", name)]
-    separator = _separator(typical)
-    return Table(header or [""] * len(typical.split(separator)), rows, separator, notes)
+    header = header or [""] * len(typical.split(_separator(typical)))
+    return Table(header, _cells(rows, _separator(typical), header), notes)
+
+
+def _cells(rows: dict[int, str], separator: str | None, header: list[str]) -> Any:
+    import pandas as pd
+
+    counts = pd.Series({f"line {n}": len(row.split(separator)) for n, row in rows.items()})
+    width, stream = len(header), StringIO("\n".join(rows.values()) + "\n")
+    as_text: Any = {"na_filter": False, "skipinitialspace": True, "skip_blank_lines": False}
+    columns = range(max(width, counts.max()))
+    cells = pd.read_csv(stream, sep=separator or r"\s+", names=columns, dtype=object, **as_text)
+    odd = cells.set_axis(counts.index).iloc[:, width:].ne("").any(axis=1)
+    if not (separator and any(header)):  # nothing tells which cell is missing
+        odd |= counts.between(1, width - 1)
+    if odd[line := odd.idxmax()]:
+        raise ValueError(f"{line} has {counts[line]} values, not {width}: truncated?")
+    return cells.set_axis(counts.index)
 
 
 def _spreadsheet(path: Path) -> str:
@@ -101,13 +97,11 @@ def _header(lines: dict[int, str], row: str) -> tuple[int, list[str]]:
         return 0, []
     units = split[start + 1] if _are_units(split.get(start + 1, ["none"])) else []
     pairs = zip_longest(split[start], units, fillvalue="")
-    return start, [
-        a if names.parse(a)[2] else f"{a} {b}".replace("a.u.", "").strip() for a, b in pairs
-    ]
+    return start, [a if names.parse(a)[2] else f"{a} {b}".strip() for a, b in pairs]
 
 
 def _are_units(cells: list[str]) -> bool:
-    return set(names.words_in(" ".join(cells).replace("a.u.", ""))) <= names.SUFFIXES
+    return set(names.words_in(" ".join(cells))) <= names.SUFFIXES
 
 
 def _separator(line: str) -> str | None:
