@@ -391,6 +391,7 @@ def test_a_background_follows_its_frequencies(tmp_path):
     [
         ("{radius: 4 cm, center: [10 mm, 0]}", {"radius": 0.04, "centre": (0.01, 0)}),
         ("{outline_cm: [[0, 0], [4, 0], [0, 4]]}", {"outline": [[0, 0], [0.04, 0], [0, 0.04]]}),
+        ("40 mm", {"radius": 0.04}),
         ("[[1, 0], [0, 0]]", np.array([[True, False], [False, False]])),
     ],
 )
@@ -499,6 +500,11 @@ def test_a_column_of_power_or_amplitude(tmp_path, name, options):
     if "phaseless" in options:
         with pytest.raises(ValueError, match="phaseless=true"):
             read_rows(tmp_path, rows)
+
+
+def test_a_phaseless_geometry_drops_the_phase(tmp_path):
+    path, geometry = save(tmp_path, e_sca=None, e_tot=FIELD), GEOMETRY.replace(phaseless=True)
+    check(read_measurement(path, geometry=geometry), geometry, abs(FIELD))
 
 
 def test_the_scattered_fields_magnitude_is_not_taken_for_the_total(tmp_path):

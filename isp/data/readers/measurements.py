@@ -138,5 +138,5 @@ def _geometry(setup: Setup, stated: dict[str, Any]) -> tuple[Geometry, list[int]
         ask = "check size, length_unit and frequency_unit"
         raise ValueError(f"a side of {geometry.size:g} m is {across:.2g} wavelengths across: {ask}")
     others = geometry.mask & ~geometry.self_terms
-    keeps_self_terms = stated.get("self_terms") or not others.any()
-    return geometry if keeps_self_terms else geometry.replace(mask=others), chosen
+    keeps = checks.flag("self_terms", stated.get("self_terms") or False) or not others.any()
+    return geometry if keeps else geometry.replace(mask=others), chosen

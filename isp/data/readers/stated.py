@@ -53,7 +53,7 @@ def given_setup(geometry: Geometry | str | Path | None, stated: dict[str, Any]) 
             if mask := contents.get("mask"):
                 setup["mask"] = spread(setup, mask.flags())
     elif isinstance(geometry, Geometry | Physics):
-        setup = {key: getattr(geometry, key, None) for key in KEYS}
+        setup = {key: getattr(geometry, key, None) for key in (*KEYS, "phaseless")}
         setup["wavelength"] = np.array(geometry.wavelengths)
         setup["mask"] = None if geometry.mask.all() else geometry.mask
     elif geometry is not None:
@@ -91,8 +91,10 @@ def read_setup(contents: Contents, default_convention: str | None = None) -> Set
         setup["background"] = eps.real + 1j * abs(eps.imag) if engineering else eps
     if (shape := contents.within("region")).variables:
         setup["region"] = {v.name: shape.lengths(v.name).squeeze()[()] for v in shape.variables}
-    elif cells := contents.get("region"):
-        setup["region"] = ascending(contents.setting("rows"), np.atleast_2d(cells.flags()))
+    elif (region := contents.get("region")) and region.load().squeeze().ndim < 2:
+        setup["region"] = region.one(contents.lengths("region"))  # a radius
+    elif region:
+        setup["region"] = ascending(contents.setting("rows"), region.flags())
     own = contents.get("polarisation")
     kinds = [own and own.text(), contents.stated.get("polarisation")]
     if said := " and ".join(map(str, filter(None, kinds))):
@@ -198,10 +200,9 @@ def ascending(rows: str | None, images: np.ndarray) -> np.ndarray:
 def _refuse_lookalikes(contents: Contents) -> None:
     """Stop at a variable that may be a setting, to judge by its name and by its value."""
     for variable in contents.variables:
-        key = variable.label
-        is_truth = key.lower() in ("eps", "eps_r") and not contents.table  # a simulated object's
-        is_used = variable.name in names.SETTINGS or variable.outer in MEMBERS
-        if is_truth or is_used or variable.renamed or not (setting := names.resembled(key)):
+        is_truth = variable.label.lower() in ("eps", "eps_r") and not contents.table  # an object's
+        is_used = variable.name in names.SETTINGS or variable.outer in MEMBERS or variable.renamed
+        if is_truth or is_used or not (setting := names.resembled(variable.label)):
             continue
         text, most_axes = "", 0 if variable.name in names.FIELDS else 1
         with suppress(ValueError):
