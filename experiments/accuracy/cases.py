@@ -40,7 +40,7 @@ def fresnel(folder: Path, name: str, **options: float) -> tuple[isp.Geometry, ND
     measurement = isp.read_measurement(folder / "fresnel" / f"{name}.exp", **options)  # type: ignore[arg-type]
     geometry = measurement.geometry
     foam = (FOAM[1] - 1) * disk_coverage(geometry, FOAM[0])
-    if name == "FoamDielExtTM":
+    if name.startswith("FoamDielExt"):
         chi = foam + (ROD[1] - 1) * disk_coverage(geometry, ROD[0], (-0.0555, 0))
     elif name == "FoamDielIntTM":
         chi = foam + (ROD[1] - FOAM[1]) * disk_coverage(geometry, ROD[0], (-0.005, 0))

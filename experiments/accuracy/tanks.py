@@ -112,7 +112,7 @@ def _phantom(size: float, middle: float, disperses: bool, rng: np.random.Generat
 
 
 def scores(scans: Scans, change: bool = True) -> dict[str, float]:
-    """Of the default solver: errors as shares, the change's miss in cells, and seconds."""
+    """Of the default solver: errors as shares, the change's misses in metres, and seconds."""
     geometry, tumour = scans.geometry, scans.parts[-1]
     started = time.perf_counter()
     result = isp.reconstruct(geometry, scans.e_sca_mea)
@@ -122,9 +122,11 @@ def scores(scans: Scans, change: bool = True) -> dict[str, float]:
     found["error"] = float(np.linalg.norm(result.eps_r - true) / np.linalg.norm(true))
     found["tumour"] = float(result.eps_r[inside].real.mean() / nominal[inside].real.mean() - 1)
     if change:
-        moved = isp.reconstruct(geometry, scans.e_sca_mea, reference=scans.healthy).change  # type: ignore[attr-defined]
-        row, column = np.unravel_index(abs(moved).argmax(), moved.shape)
-        found["peak"] = abs(complex(*geometry.axis[[column, row]]) - tumour.centre)
+        moved = isp.reconstruct(geometry, scans.e_sca_mea, reference=scans.healthy)
+        assert isinstance(moved, isp.Difference)
+        row, column = np.unravel_index(abs(moved.change).argmax(), moved.change.shape)
+        found["largest"] = abs(complex(*geometry.axis[[column, row]]) - tumour.centre)
+        found["peak"] = abs(complex(*moved.peak) - tumour.centre)
     return found
 
 
@@ -150,6 +152,7 @@ def tanks(runs: Runs) -> Iterator[dict[str, str]]:
             "error of eps_r": f"{mean['error']:.1%}",
             "of the tumour's mean": f"{mean['tumour']:+.0%}",
             "the change's peak is off by": f"{mean['peak'] * 1e3:.1f} mm",
+            "its largest cell by": f"{mean['largest'] * 1e3:.1f} mm",
             "trusted": f"{mean['trusted'] * len(each):.0f} of {len(each)}",
             "time": f"{mean['seconds']:.1f} s",
         }

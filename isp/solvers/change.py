@@ -13,9 +13,9 @@ from isp.physics.material import OnTop
 from isp.physics.physics import Physics
 from isp.solvers.base import CHANGE_TOLERANCE, Problem, Solution
 from isp.solvers.gauss_newton import GaussNewton
+from isp.solvers.hopping import hop
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, stacked
 from isp.solvers.outliers import screened
-from isp.solvers.search import hop
 
 
 def about(physics: Physics, chi: Tensor) -> Physics:

@@ -11,6 +11,7 @@ from torch import Tensor
 from isp.physics.arrays import abs2, divide
 from isp.physics.detector import Detector
 from isp.physics.equation import ConvergenceError
+from isp.physics.material import WithMetal
 from isp.physics.noise import beyond_noise
 from isp.physics.operators import Operators
 from isp.physics.physics import Physics
@@ -23,6 +24,7 @@ from isp.solvers.search import (
     TRIAL,
     Minima,
     Starts,
+    cost,
     search_problem,
 )
 from isp.solvers.starts import given, uniform
@@ -32,6 +34,9 @@ COLLAPSE = 0.5  # a fault is named if allowing it leaves less than this share of
 CALIBRATED = 0.15  # a factor this near to 1 is within the error of a usual calibration
 WIDER = 2.0  # times the domain's side, as far as the antennas leave room
 STEPS = 6  # of Gauss-Newton: enough to show whether the misfit collapses
+# The lead in `cost` that shows a polarisation. At one frequency, a TM object can imitate a TE one
+# closely, and takes up a rig's errors better. No TE object imitates a TM one.
+LIKELIER = {"TE": 8.0, "TM": 70.0}
 GAIN_SWEEPS = 5  # of alternating least squares, which starts near its answer
 
 
@@ -67,17 +72,39 @@ def diagnosis(scene: Problem, chi: Tensor) -> str | None:
     return None
 
 
+def other_polarisation(scene: Problem, chi: Tensor, stated: bool = True) -> str | None:
+    """The remedy, if the other is the likelier or, where none was `stated`, if it is as likely."""
+    band = search_problem(scene)
+    geometry = band.physics.geometry
+    name = {"TM": "TE", "TE": "TM"}[geometry.polarisation]
+    swapped = replace(band, physics=band.physics.changed(band.data, polarisation=name))
+    with suppress(ConvergenceError):
+        other = _from_empty(swapped.lowest(1))
+        if other.unexplained > MOST_MODEL_ERROR:
+            return None
+        fits = [(band, resized(chi, geometry.pixels)), (swapped, other.chi)]
+        own, other = (LevenbergMarquardt(TRIAL, *fit).run(STEPS // 2) for fit in fits)
+        lead = cost(band, own.chi, own.misfits) - cost(swapped, other.chi, other.misfits)
+        if lead > LIKELIER[name]:
+            return f"The other polarisation explains the data better: give polarisation={name}"
+        if not stated and -lead < LIKELIER[geometry.polarisation]:
+            return "The data suit both polarisations: give polarisation=TM or polarisation=TE"
+    return None
+
+
 def _cured(before: float, after: float) -> bool:
     return after < min(COLLAPSE * before, MOST_MODEL_ERROR)
 
 
-def _from_empty(scene: Problem) -> float:
-    return LevenbergMarquardt(TRIAL, scene, scene.empty()).run(STEPS).unexplained
+def _from_empty(scene: Problem) -> LevenbergMarquardt:
+    material = scene.physics.material
+    scene = scene.made_of(material.material if isinstance(material, WithMetal) else material)
+    return LevenbergMarquardt(TRIAL, scene, scene.empty()).run(STEPS)
 
 
 def _conjugated(scene: Problem) -> float:
     """What is left unexplained under the other time convention, exp(+iwt)."""
-    return _from_empty(replace(scene, data=scene.data.conj_physical()))
+    return _from_empty(replace(scene, data=scene.data.conj_physical())).unexplained
 
 
 def _widened(scene: Problem) -> float:
@@ -87,7 +114,8 @@ def _widened(scene: Problem) -> float:
     room = 1.9 * abs(np.concatenate(antennas)).max(1).min() / geometry.size
     if (factor := min(WIDER, room)) <= 1 or scene.physics.free is not None:
         return math.inf
-    return _from_empty(scene.on(round(geometry.pixels * factor**0.5), geometry.size * factor))
+    wider = scene.on(round(geometry.pixels * factor**0.5), geometry.size * factor)
+    return _from_empty(wider).unexplained
 
 
 def _rescaled(scene: Problem, families: Sequence[Starts]) -> tuple[float, complex]:

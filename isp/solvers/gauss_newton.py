@@ -15,7 +15,8 @@ from isp.physics.physics import Physics
 from isp.solvers import starts, trust
 from isp.solvers.base import Problem, Solution
 from isp.solvers.levenberg_marquardt import Fit, Settings, stacked
-from isp.solvers.search import Search, Starts
+from isp.solvers.refinement import Search
+from isp.solvers.search import Starts
 
 
 @dataclass(frozen=True)

@@ -182,7 +182,8 @@ class LevenbergMarquardt:
 
     def _prior(self, slope: float) -> TotalVariation:
         """Weighed against the `slope` that errors of the expected size give a cell's cost."""
-        weight = self.settings.smoothing * slope
+        # TE's two components leave more error at an edge, and gain from twice the weight.
+        weight = self.settings.smoothing * slope * self.scene.physics.ops.each[0].components
         edges = EDGES * weight * len(self.chi)  # so that an outline costs the same on any grid
         around = self._real(self.chi)
         return TotalVariation(around, edges, CELLS * weight, self.settings.reweighting)

@@ -22,6 +22,7 @@ from isp.solvers.measures import dilated
 LOSSY = 1.0  # Im chi from which a cell may stand for metal
 DOMINANT = 0.6  # as does its part, if the loss there is at least this share of Re eps_r
 WIDTH, SLOPE = 0.6, 0.55  # cells of smoothing, and the steepest slope that it leaves of a step
+HAZE = 0.5  # the largest share of metal, under which there is none
 BISECTIONS = 12
 
 
@@ -44,6 +45,12 @@ def with_metal(fit: Fit, cells: Tensor) -> Fit:
     assert fit.material is not None
     chi = torch.where(cells, SOLID * 1j, fit.chi * (dilated(cells, 2) == 0))
     return fit._replace(chi=chi, material=WithMetal(cells, fit.material))
+
+
+def remains(fit: Fit) -> bool:
+    """Whether the data kept the metal. That of a lossy dielectric thins out to a haze."""
+    assert isinstance(fit.material, WithMetal)
+    return bool(fit.material.share(fit.chi).max() > HAZE)
 
 
 def reshaped(scene: Problem, fit: Fit, settings: Settings, steps: int) -> Fit:

@@ -1,13 +1,10 @@
 """Gauss-Newton from several starts, keeping the best explanation of the data.
 
-Starts are tried on a few low frequencies and a coarse grid. The best is then refined on the
-whole problem, with the frequency hopping of W. C. Chew and J. H. Lin, IEEE Microwave and Guided
-Wave Letters 5, 439 (1995).
+Starts are tried on a few low frequencies and a coarse grid.
 """
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -16,10 +13,10 @@ import torch
 from torch import Tensor
 
 from isp.physics.equation import ConvergenceError
-from isp.physics.material import Dispersion, Material, WithMetal
 from isp.physics.noise import beyond_noise
-from isp.solvers import measures, metal, outliers
+from isp.solvers import measures, outliers
 from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem
+from isp.solvers.hopping import hop
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 
 Starts = Callable[["Minima"], Iterable[Tensor]]  # maps for its `lowest`, each made when asked for
@@ -27,14 +24,6 @@ Starts = Callable[["Minima"], Iterable[Tensor]]  # maps for its `lowest`, each m
 TRIAL = Settings(inner=30, tolerance=0.02)
 TRIAL_STEPS, FEWEST_STEPS = 12, 2
 PATIENCE = 5  # steps at its last pace, within which a trial must be able to reach the best
-HOPS, STEPS_A_HOP = 4, 3
-READY_TO_HOP = 0.1  # the misfit beyond the noise
-STRONG_EFFORT = 2.5  # times the inner iterations, as resonances make the steps ill-conditioned
-PRECISE = 0.015  # a misfit, at any frequency, under which a few long steps find more detail
-LONG_STEPS, LONG_EFFORT = 3, 10  # their count, and their inner iterations over the usual ones
-AS_GOOD = 1.02  # times the misfit without metal
-LOSSY = 0.05  # Im eps_r over its size, from which an object may disperse
-COLLAPSED = 0.7  # metal or dispersion is confirmed if it leaves this share of the misfit
 SEARCH_CELLS, FEWEST_PIXELS = 16, 32  # cells a wavelength at the lowest frequency, and a side
 
 # A wrong minimum has a turn of phase too many, or too few, inside the object. On generated
@@ -42,7 +31,6 @@ SEARCH_CELLS, FEWEST_PIXELS = 16, 32  # cells a wavelength at the lowest frequen
 WEAK_DELAY = 3.5
 SIMPLE = 8.0  # roughness; see `measures.roughness`
 MOST_MODEL_ERROR = 0.25  # of the data, beyond the noise: what real rigs leave
-BEYOND_HELP = 0.4  # the same, from which a long refinement would be wasted
 MAX_CONFIRMED = 0.12  # the same, for a strong image that other starts reached too
 ONLY_NOISE = 0.01  # the same, under which no other image could fit much better
 CONFIRMED = 2  # other starts that must reach a strong image to end a search
@@ -192,118 +180,3 @@ def second_opinion(scene: Problem, chi: Tensor, families: Sequence[Starts]) -> F
 
 def is_weak(chi: Tensor, scene: Problem) -> bool:
     return measures.delay(chi, scene.physics.geometry) < WEAK_DELAY
-
-
-def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) -> Fit:
-    """Bring in the frequencies past the `known` lowest, a few at a time, and then fit them all."""
-    frequencies = len(scene.physics.ops)
-    for count in (n for n in _hops(frequencies) if n > known or n == frequencies):
-        band = scene.lowest(count).made_of(fit.material)
-        descent = LevenbergMarquardt(settings, band, fit.chi, fit.history)
-        descent.run(steps if count == frequencies else STEPS_A_HOP)
-        # Higher frequencies would lead an image astray that does not yet fit these.
-        for _ in range(steps if count < frequencies else 0):
-            if descent.unexplained > READY_TO_HOP:
-                descent.run(1)
-        fit = descent.fit
-    return fit
-
-
-def _hops(frequencies: int) -> list[int]:
-    """How many of the lowest each stage takes."""
-    return sorted({-(-frequencies * part // HOPS) for part in range(1, HOPS + 1)})
-
-
-def polished(scene: Problem, fit: Fit, settings: Settings) -> Fit:
-    """Sharpen the edges of an image of precise data.
-
-    Such data leave the prior weak, so it moves an edge very slowly. FISTA's progress grows as the
-    square of its iterations, so a few long steps do what many short ones would.
-    """
-    if not fit.chi.any() or fit.misfit.min() > PRECISE:
-        return fit
-    long = replace(settings, inner=LONG_EFFORT * settings.inner, tolerance=settings.tolerance / 2)
-    descent = LevenbergMarquardt(long, scene.made_of(fit.material), fit.chi, fit.history)
-    descent.damping = 1e-5  # it is at its minimum already
-    descent.run(LONG_STEPS)
-    return descent.fit._replace(converged=fit.converged or descent.converged)
-
-
-@dataclass(frozen=True)
-class Search:
-    """Solves one scene: explore `families`, refine the best, and again without any outliers."""
-
-    families: Sequence[Starts]
-    settings: Settings
-    steps: int
-    hopping: bool = True
-
-    def __call__(self, scene: Problem) -> Fit:
-        return outliers.screened(scene, self.solve)
-
-    def solve(self, scene: Problem, wary: bool = False) -> Fit:
-        """If `wary` and outliers show, the answer is a rough one, to be judged by and redone."""
-        geometry, plain = scene.physics.geometry, scene.physics.material == Material()
-        dispersive = scene.made_of(Dispersion.none(geometry))
-        fit = self._solve(dispersive if plain and geometry.dispersive else scene, wary)
-        if not (plain and fit.history) or isinstance(fit.material, WithMetal):
-            return fit
-        return self._with_dispersion(dispersive, fit) or fit
-
-    def _with_metal(self, scene: Problem, minima: Minima) -> Fit | None:
-        """No dielectric is so lossy as one that imitates metal, so metal need only fit as well."""
-        best, lowest, fits = minima.best.first, scene.lowest(1), []
-        # The first start shows metal most plainly, as others imitate it by resonances.
-        for lossy in {id(fit): fit for fit in (minima.found[0].first, best)}.values():
-            start = lossy._replace(chi=measures.resized(lossy.chi, scene.physics.geometry.pixels))
-            if (cells := metal.suspects(lowest, start)).any():
-                start = metal.with_metal(start, cells)
-                fits.append(metal.reshaped(lowest, start, minima.settings, minima.steps))
-        fit = min(fits, key=lambda fit: float(fit.misfit), default=None)
-        if fit is None or lowest.unexplained(fit.misfit) > MOST_MODEL_ERROR:
-            return None
-        if (gain := float(fit.misfit / best.misfit)) > AS_GOOD:
-            return None
-        for count in _hops(frequencies := len(scene.physics.ops)):
-            steps = self.steps if count == frequencies else STEPS_A_HOP
-            fit = metal.reshaped(scene.lowest(count), fit, self.settings, steps)
-        return fit._replace(findings=Findings(int(gain < COLLAPSED), None))
-
-    def _with_dispersion(self, scene: Problem, fit: Fit) -> Fit | None:
-        """Of an object in a fixed background. By Kramers and Kronig, it must be lossy."""
-        geometry = scene.physics.geometry
-        eps_r = geometry.eps_background * (1 + fit.chi) * (fit.chi != 0)
-        lossy = eps_r.imag.norm() > LOSSY * eps_r.norm()
-        if geometry.dispersive or len(fit.misfit) == 1 or scene.explains(fit.misfit) or not lossy:
-            return None
-        descent = LevenbergMarquardt(self.settings, scene, fit.chi, fit.history)
-        if descent.run(STEPS_A_HOP).unexplained > COLLAPSED * scene.unexplained(fit.misfit):
-            return None
-        return descent.run(self.steps).fit._replace(findings=fit.findings)
-
-    def _solve(self, scene: Problem, wary: bool) -> Fit:
-        pixels = scene.physics.geometry.pixels
-        if not self.hopping:
-            start = measures.resized(scene.start(), pixels)
-            return LevenbergMarquardt(self.settings, scene, start).run(self.steps).fit
-        trial = replace(self.settings, inner=min(self.settings.inner, TRIAL.inner))
-        trial = replace(trial, tolerance=max(trial.tolerance, TRIAL.tolerance))
-        minima = Minima(scene, trial, min(self.steps, TRIAL_STEPS)).explore(self.families, wary)
-        fit = minima.best.fit
-        if wary and minima.spoilt:
-            chi = measures.resized(fit.chi, pixels)
-            return LevenbergMarquardt(trial, scene.made_of(fit.material), chi).fit
-        if conductor := self._with_metal(scene, minima):
-            return conductor
-        top = max(minima.geometry.frequencies)
-        known = sum(frequency <= top for frequency in scene.physics.geometry.frequencies)
-        if minima.scene.unexplained(fit.misfit) > MOST_MODEL_ERROR:  # then hop again, with care
-            fit, known = minima.best.first, 0
-        fit = fit._replace(chi=measures.resized(fit.chi, pixels))
-        settings, steps = self.settings, self.steps
-        if minima.lowest.unexplained(minima.best.first.misfit) > BEYOND_HELP:
-            settings, steps = trial, min(steps, STEPS_A_HOP)
-        elif not is_weak(fit.chi, scene):
-            settings = replace(settings, inner=round(STRONG_EFFORT * settings.inner))
-        fit = hop(scene, fit, known, settings, steps)
-        return polished(scene, fit, self.settings)._replace(findings=minima.findings())

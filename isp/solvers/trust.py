@@ -15,9 +15,9 @@ from isp.physics.geometry import Geometry
 from isp.physics.noise import beyond_noise
 from isp.solvers import measures
 from isp.solvers.base import Findings, Problem
-from isp.solvers.faults import COLLAPSE, POOR_FIT, diagnosis, with_gains
+from isp.solvers.faults import COLLAPSE, POOR_FIT, diagnosis, other_polarisation, with_gains
 from isp.solvers.search import MAX_CONFIRMED, is_weak, second_opinion
-from isp.solvers.starts import TRAINING_FREE
+from isp.solvers.starts import LARGE, TRAINING_FREE
 from isp.solvers.uncertainty import Linearised
 
 # Misfits beyond the noise. Calibration alone leaves up to about 0.25 of real data.
@@ -109,7 +109,10 @@ def _about_the_fit(scene: Problem, fit: Linearised, left: str, searched: bool) -
     excess = beyond_noise(fit.misfit, 1.1 * scene.noise).tolist()
     # By the median frequency, as calibration often fails at the ends of a band.
     middle = excess.index(median_low(excess))
-    fault = diagnosis(scene, fit.chi) if excess[middle] > POOR_FIT else None
+    poor = excess[middle] > POOR_FIT
+    quick = measures.side_in_wavelengths(scene.physics.geometry) <= LARGE
+    fault = other_polarisation(scene, fit.chi) if poor or quick else None
+    fault = fault or (diagnosis(scene, fit.chi) if poor else None)
     cause = partial(_other_cause, scene, fit, searched)
     if excess[middle] > MAX_UNEXPLAINED:
         yield f"the image does not explain the data: {left}. {fault or cause()}"
@@ -170,7 +173,8 @@ def _about_the_map(scene: Problem, chi: Tensor, misfit: Tensor) -> Iterator[str]
 def _about_the_coverage(scene: Problem, fit: Linearised) -> Iterator[str]:
     geometry = scene.physics.geometry
     rippled = measures.roughness(fit.chi, geometry) > RIPPLED
-    if (unseen := fit.unseen()) > UNSEEN[rippled]:
+    # No wave enters metal, so there only the antennas count.
+    if (unseen := fit.unseen(transparent=bool(fit.metal.any()))) > UNSEEN[rippled]:
         if fit.unseen(transparent=True) > unseen / 2:
             yield (
                 f"the antennas' coverage does not determine the image: the data miss {unseen:.0%} "

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from isp.physics.arrays import abs2, blurred, divide
 from isp.physics.jacobian import Jacobian
+from isp.physics.material import Material
 from isp.solvers.base import Problem
 from isp.solvers.measures import dilated
 from isp.solvers.optimisers import Map, conjugate_gradients
@@ -45,6 +46,7 @@ class Linearised:
         self.region = self.envelope > NEARBY * self.envelope.max()
         self.metal = physics.material.metal(chi)
         self.free = ~self.metal if physics.free is None else physics.free & ~self.metal
+        self.body = self.envelope * (self.free | self.metal) * self.region
         self.envelope, self.region = self.envelope * self.free, self.region & self.free
 
     @cached_property
@@ -72,7 +74,7 @@ class Linearised:
             return torch.randn(shape, dtype=self.chi.dtype, generator=generator).to(self.chi.device)
 
         drawn = errors(noise(SAMPLES, *self.chi.shape))
-        jacobian = self._whitened(self._jacobian, self.misfit)
+        jacobian = self._whitened(self._jacobian, self.misfit, self.region)
         data = jacobian(drawn)
         left = drawn - _fitted(jacobian, data + noise(*data.shape), errors, adjoint)
         std = blurred(abs2(left).mean(0), reach / 2).sqrt().nan_to_num(torch.inf)
@@ -84,17 +86,17 @@ class Linearised:
         Args:
             transparent: as if the map did not scatter, so that only the antennas count.
         """
-        physics, noise = self.scene.physics, self.scene.noise.nan_to_num()
-        jacobian = physics.born() if transparent else self._jacobian
+        plain, noise = self.scene.made_of(Material()), self.scene.noise.nan_to_num()
+        jacobian = plain.physics.born() if transparent else self._jacobian
         # A poor fit is no fault of the coverage.
-        jacobian = self._whitened(jacobian, self.misfit.minimum(noise + GOOD_FIT))
-        body = (self.envelope * self.region).to(self.chi.dtype)
-        scaled = partial(torch.mul, self.envelope.max() * self.region)
+        body, cells = self.body.to(self.chi.dtype), self.body > 0
+        jacobian = self._whitened(jacobian, self.misfit.minimum(noise + GOOD_FIT), cells)
+        scaled = partial(torch.mul, self.body.max() * cells)
         left = body - _fitted(jacobian, jacobian(body), scaled, scaled)
         return float(divide(left.norm(), body.norm()))
 
-    def _whitened(self, jacobian: Jacobian, misfit: Tensor) -> Jacobian:
-        return jacobian.weighted(inverse_deviations(self.scene, misfit)).within(self.region)
+    def _whitened(self, jacobian: Jacobian, misfit: Tensor, cells: Tensor) -> Jacobian:
+        return jacobian.weighted(inverse_deviations(self.scene, misfit)).within(cells)
 
 
 def _fitted(jacobian: Jacobian, data: Tensor, errors: Map, adjoint: Map) -> Tensor:

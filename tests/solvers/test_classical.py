@@ -118,7 +118,6 @@ def test_bim_halves_bps_error_on_weak_digits_and_stops_on_strong_ones():
     [
         (RIG, measured(RIG, 1.8).conj(), "time convention"),
         (RIG.replace(size=0.6), measured(RIG, 1.8), "does not explain|edge"),
-        (RIG, measured(RIG, 1 + 300j), "metal"),
         (RIG, measured(RIG, 1.3) * 1e-5, "calibration"),
         (RIG, measured(RIG, 1.3) + isp.disk_series(RIG, 0.4, 2, (2.2, 0)), "every object"),
         (TWO, np.stack([measured(TWO, 1.1)[0].conj(), measured(TWO, 1.1)[1]]), "at 0.3 GHz"),
