@@ -1,4 +1,4 @@
-"""The scattering problem: 2-D, TM, exp(-iwt), SI units.
+"""The scattering problem: 2-D, TM or TE, exp(-iwt), SI units.
 
     J = chi E_tot    E_tot = E_inc + G_DOI J    E_sca_DOI = G_DOI J    E_sca_mea = G_mea J
 

@@ -10,7 +10,7 @@ from isp.physics.incident import direct_field
 from isp.physics.operators import Operators, derived
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Detector:
     """The data (..., S, R) are the complex scattered field itself.
 

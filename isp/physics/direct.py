@@ -46,9 +46,10 @@ class DirectSolver:
             offsets = centred[:, start:stop, None] - position[:, None, start:]
             rows = kernel.index_select(0, offsets.flatten()).view(offsets.shape)
             rows.diagonal(dim1=1, dim2=2).add_(diagonal[:, start:stop])
-            for side in () if coupling is None else (1, -1):
-                beside = rows[..., : stop - start].diagonal(side, 1, 2)
-                beside[:, ::2].add_(coupling[:, start // 2 : stop // 2])
+            if coupling is not None:
+                for side in (1, -1):
+                    beside = rows[..., : stop - start].diagonal(side, 1, 2)
+                    beside[:, ::2].add_(coupling[:, start // 2 : stop // 2])
             rows.baddbmm_(lu[:, start:stop, :start], lu[:, :start, start:], alpha=-1)
             pivot, rest = rows[..., : stop - start], rows[..., stop - start :]
             inverse = torch.linalg.inv_ex(pivot).inverse

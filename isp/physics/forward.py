@@ -29,7 +29,9 @@ SPLITS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 MAX_AUTO_PIXELS = 1024
 SAFETY = 1.25  # on the error estimate, as grids near a resonance converge irregularly
 TRUSTED_CELLS = 8  # cells a wavelength inside the object, below which two grids may agree by chance
-METAL_ROUNDING = 30  # times the tolerance, as a conductor's currents are that much above its fields
+# Times the tolerance: a conductor's currents are that much above its fields, and on TE's finer
+# grids it saves a quarter of the time, at a cost far below the target.
+LOOSER = 30
 SCENES_AT_ONCE = 2**22  # cells of split scenes held together
 
 
@@ -121,6 +123,8 @@ def simulate(
 ) -> Fields:
     """Solve the forward problem for contrast maps chi (..., N, N), differentiably in chi.
 
+    The gradient does not move metal. Edges in TE give it kinks, where neighbours are equal.
+
     Args:
         chi: real or complex, NumPy or torch, and the same at every frequency. Double precision in
             gives complex128 out.
@@ -130,6 +134,7 @@ def simulate(
             Beside metal it always does. `isp.METAL` is the contrast of a perfect conductor.
         solver: "direct" on the support, "krylov" by FFT, or "auto" for the cheaper.
         tolerance: relative residual; by default 3e-5 in complex64 and 1e-10 in complex128.
+            It is 30 times that with metal, and in TE under "auto".
         eps_r: in place of `chi`, maps of the permittivity, with NaN for the background. For an
             object that disperses, a `Debye` of maps, or any function from Hz to such maps.
 
@@ -138,8 +143,12 @@ def simulate(
     """
     if (chi is None) == (eps_r is None):
         raise ValueError("give either chi or eps_r")
+    if callable(chi):
+        raise ValueError("chi is the same at every frequency: give an object's model as eps_r=")
     given = [eps_r(f) if callable(eps_r) else eps_r for f in geometry.frequencies]
     each = [_contrast(geometry, n, chi, values) for n, values in enumerate(given)]
+    if len(shapes := {tuple(maps.shape) for maps in each}) > 1:
+        raise ValueError(f"eps_r must have one shape at all frequencies, got {sorted(shapes)}")
     checks.choice("solver", solver, SOLVERS)
     if tolerance is not None:
         checks.positive("tolerance", tolerance)
@@ -151,7 +160,8 @@ def simulate(
     def solve(single: Geometry, maps: Tensor) -> list[_Scene]:
         maps = maps.reshape(-1, *maps.shape[-2:])
         metal = bool(is_metal(maps).any())
-        residual = tolerance or TOLERANCE[maps.dtype] * (METAL_ROUNDING if metal else 1)
+        loose = metal or (single.polarisation, oversample) == ("TE", "auto")
+        residual = tolerance or TOLERANCE[maps.dtype] * (LOOSER if loose else 1)
         if oversample == "auto":
             return _solve_to_target(single, maps, solver, residual)
         as_given = oversample == 1 and not metal
@@ -169,6 +179,8 @@ def _contrast(geometry: Geometry, frequency: int, chi: Array, eps_r: Array) -> T
     maps = as_complex(name, eps_r if chi is None else chi)
     check_shape(name, maps, (geometry.pixels, geometry.pixels))
     if chi is None:
+        if (maps == 0).any():
+            raise ValueError("eps_r holds 0: give the background's cells its eps_r, or NaN")
         # A map of eps_r refers to the middle frequency, so the background's value there is it too.
         empty = (
             maps.isnan() | (contrast_of(maps, geometry.eps_background) == 0) & geometry.dispersive
@@ -176,6 +188,8 @@ def _contrast(geometry: Geometry, frequency: int, chi: Array, eps_r: Array) -> T
         background = geometry.backgrounds[frequency]
         maps = contrast_of(torch.where(empty, background, maps), background)
     check_finite(name, maps)
+    if geometry.polarisation == "TE" and (maps == -1).any():
+        raise ValueError("chi holds -1, an eps_r of 0, in which TE has no unique field")
     if geometry.region is None:
         return maps
     region = torch.tensor(geometry.region, device=maps.device)

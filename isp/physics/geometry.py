@@ -120,7 +120,8 @@ class Geometry:
 
     def replace(self, **changes: Any) -> Geometry:
         """A copy with some arguments changed."""
-        if self.mask.all():  # it then fits any number of antennas
+        implied = self.phaseless and changes.get("phaseless", True) and self.self_terms
+        if (self.mask | implied).all():  # it then fits any number of antennas
             changes.setdefault("mask", None)
         if self.dispersive and "wavelength" in changes and "background" not in changes:
             known = dict(zip(self.wavelengths, self.backgrounds, strict=True))
@@ -243,7 +244,8 @@ class Geometry:
             values["background"] = list(map(str, self.backgrounds))
         # Stored sets and jobs are found by a hash of these values, so defaults here are left out.
         values["region"] = None if self.region is None else self.region.astype(int)
-        for name, default in (("region", None), ("polarisation", "TM"), ("phaseless", False)):
+        defaults: dict[str, Any] = {"region": None, "polarisation": "TM", "phaseless": False}
+        for name, default in defaults.items():
             if np.array_equal(values[name], default):
                 del values[name]
         return {name: np.asarray(value).tolist() for name, value in values.items()}

@@ -15,9 +15,7 @@ from torch.nn import functional
 from isp.physics.arrays import abs2, blurred, divide, split_cells
 
 METAL = 1e6j  # a contrast, or an eps_r, that stands for a perfect conductor
-OPAQUE = (
-    10.0  # Im of the refractive index from which a cell conducts: waves enter it 1/60 wavelength
-)
+OPAQUE = 10.0  # Im of the refractive index from which a cell conducts: a skin of 1/60 wavelength
 TRACE = 10.0  # of contrast, under which a cell beside metal holds none
 SLIGHT = 0.02  # a step in eps_r that is not sharpened, so that the result stays smooth in chi
 BISECTIONS = 16

@@ -39,10 +39,11 @@ class Knowledge:
     ) -> Self:
         """From a user's values of eps_r, as `isp.reconstruct` takes them."""
         background = geometry.eps_background
-        limits = [complex(min(1, background.real))] if bounds is None else _bounds(bounds)
+        passive = [complex(min(1, background.real)), cls.highest]
+        lowest, highest = passive if bounds is None else _bounds(bounds)
         fixed = None if known is None else _known(known, geometry)
         guess = None if start is None else _contrast("start", start, geometry).nan_to_num()
-        return cls(background, *limits, known=fixed, start=guess)  # type: ignore[misc]
+        return cls(background, lowest, highest, fixed, guess)
 
     @property
     def only_passive(self) -> bool:

@@ -18,7 +18,7 @@ OVERRUN = 0.001  # past none and all, so that both have their true slope
 FIXED = np.array([[1, 1, 1j], [0, 0, 0], [0, 0, 0]])  # takes the background's dispersion out again
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Material:
     """The unknowns x (..., N, N) are the contrast at the middle frequency, and here at all.
 

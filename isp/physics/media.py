@@ -31,9 +31,13 @@ class Debye:
         for name, value in vars(self).items():
             if np.ndim(value) == 0:
                 checks.number(name, value if not hasattr(value, "item") else value.item(), low=0)
+                continue
+            values = vars(self)[name] = value if hasattr(value, "real") else np.asarray(value)
+            if (values.real < 0).any():
+                raise ValueError(f"{name} must be at least 0 in every cell")
 
     def __call__(self, frequency: float) -> Any:
-        omega = 2 * np.pi * frequency
+        omega = 2 * np.pi * checks.positive("frequency", frequency)
         relaxation = self.delta_eps / (1 - 1j * omega * self.tau)
         return self.eps_inf + relaxation + 1j * self.conductivity / (omega * VACUUM_PERMITTIVITY)
 

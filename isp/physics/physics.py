@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from isp import devices
-from isp.physics.arrays import as_complex, check_shape, divide
+from isp.physics.arrays import as_complex, check_shape, complex_type, divide
 from isp.physics.backprop import backpropagate
 from isp.physics.detector import Detector, Magnitude
 from isp.physics.geometry import Geometry
@@ -150,9 +150,8 @@ class Physics:
         if not self.geometry.phaseless:
             return recorded
         empty = total_field(self.geometry, torch.zeros(self.geometry.data_shape).double()).abs()
-        return ((recorded - empty.to(recorded.device)) * Physics(self, recorded).ops.mask).to(
-            recorded.dtype
-        )
+        gain = (recorded - empty.to(recorded.device)) * Physics(self, recorded).ops.mask
+        return gain.to(complex_type(recorded))
 
     def field(self, data: Tensor, guess: State | None = None) -> Tensor:
         """E_sca_mea from data. If they lack the phase, it is that of a guess, or of E_inc."""
@@ -181,6 +180,6 @@ class Physics:
 
     def _jacobian(self, x: Tensor, blocks: Sequence[Block]) -> Jacobian:
         green = Physics(self, x).ops
-        plain = self.material == Material() and self.geometry.region is None
+        plain = type(self.material) is Material and self.geometry.region is None
         slopes = [None if plain else Slopes.of(partial(self._contrast, ops), x) for ops in green]
         return Jacobian(slopes, green, self.detector, blocks)

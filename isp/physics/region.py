@@ -15,7 +15,10 @@ Inside = Callable[[NDArray, NDArray], NDArray]  # whether points (x, y), in metr
 def shape_of(region: Any, size: float) -> Inside:
     """From a mask (n, n) over the square, {"radius", "centre"}, or a polygon's {"outline"}."""
     if not isinstance(region, Mapping):
-        mask = np.asarray(region)
+        try:
+            mask = np.asarray(region)
+        except ValueError:  # rows of unequal length
+            mask = np.empty(0)
         if mask.ndim != 2 or mask.shape[0] != mask.shape[1] or not np.isin(mask, (0, 1)).all():
             raise ValueError(
                 'region must be a square array of true and false, {"radius": metres} or '
@@ -29,14 +32,15 @@ def shape_of(region: Any, size: float) -> Inside:
     if region.keys() == {"outline"}:
         corners = _points("outline", region["outline"], 3)
         return lambda x, y: _in_polygon(corners, x, y)
-    raise ValueError(f"region takes radius and centre, or outline; got {', '.join(region)}")
+    raise ValueError(f"region takes radius and centre, or outline; got {list(region)}")
 
 
 def cells_of(inside: Inside, axis: NDArray, cell_size: float, antennas: NDArray) -> NDArray:
     """The cells (N, N) that reach inside, less any that holds one of the antennas."""
     probes = [axis + shift * cell_size for shift in (-REACH, 0, REACH)]
     cells = np.logical_or.reduce([inside(x, y[:, None]) for x in probes for y in probes])
-    near_x, near_y = (abs(axis - at[:, None]) <= cell_size / 2 for at in antennas.T)
+    half = cell_size * (0.5 + 1e-9)  # an antenna between two cells is in both, despite rounding
+    near_x, near_y = (abs(axis - at[:, None]) <= half for at in antennas.T)
     cells &= ~(near_y.T @ near_x)
     if not cells.any():
         raise ValueError("the region holds no cell: check its units, or add pixels")

@@ -18,8 +18,7 @@ def disk_series(
 
     An incident sum_n a_n J_n(k r) exp(i n phi) scatters sum_n a_n t_n H_n(k r) exp(i n phi),
     where t_n follows from the continuity of E_z and dE_z/dr at the rim, or in TE of H_z and
-    dH_z/dr / eps_r. `eps_r` is a number, a
-    value for each frequency, or a `Debye` model.
+    dH_z/dr / eps_r. `eps_r` is a number, a value for each frequency, a `Debye` model or `METAL`.
     """
     checks.positive("radius", radius)
     values = at_frequencies("eps_r", eps_r, geometry.frequencies)

@@ -39,7 +39,7 @@ class Symmetry:
 
 @lru_cache(maxsize=24)
 def symmetries(geometry: Geometry) -> list[Symmetry]:
-    """Those of the eight that leave antennas and mask as they are; the identity comes first."""
+    """Those of the eight that keep antennas, mask and region; the identity comes first."""
     emitters = geometry.directions if geometry.sources is None else geometry.sources
     source_count, receiver_count = geometry.data_shape[-2:]
     found = [Symmetry(False, (), list(range(source_count)), list(range(receiver_count)))]
@@ -47,9 +47,13 @@ def symmetries(geometry: Geometry) -> list[Symmetry]:
         sources, receivers = (_origins(xy, swap, flips) for xy in (emitters, geometry.receivers))
         if sources and receivers:
             moved_mask = geometry.mask[..., sources, :][..., receivers]
-            if np.array_equal(moved_mask, geometry.mask):
+            if np.array_equal(moved_mask, geometry.mask) and _keeps(geometry.region, swap, flips):
                 found.append(Symmetry(swap, flips, sources, receivers))
     return found
+
+
+def _keeps(region: NDArray | None, swap: bool, flips: tuple[int, ...]) -> bool:
+    return region is None or np.array_equal(np.flip(region.T if swap else region, flips), region)
 
 
 def _origins(points: NDArray, swap: bool, flips: tuple[int, ...]) -> list[int]:

@@ -111,4 +111,7 @@ def _curl_curl(between: Convolution, j: Tensor) -> Tensor:
     curl[..., :-1, 1:].sub_(falling)
     h = between(curl)
     rising, falling = h[..., :-1, :-1] - h[..., 1:, 1:], h[..., 1:, :-1] - h[..., :-1, 1:]
-    return torch.stack([falling - rising, falling + rising], dim=-3).view(j.shape).sub_(j)
+    field = j.new_empty(j.shape)  # no view, which autograd would not let callers add to in place
+    torch.sub(falling, rising, out=field[..., 0::2, :, :])
+    torch.add(falling, rising, out=field[..., 1::2, :, :])
+    return field.sub_(j)

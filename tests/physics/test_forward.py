@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from isp.physics.symmetry import symmetries
 from isp.scenes.shapes import disk_coverage
 
 SMALL = isp.Geometry(1.0, 1.5, 11, isp.ring(4, 2.0), isp.ring(12, 2.5))
+EACH_POLARISATION = pytest.mark.parametrize("polarisation", ["TM", "TE"])
 
 
 def error(ours, true):
@@ -55,12 +58,14 @@ def test_disk_against_the_exact_series(eps_r):
         {"background": 2.2 + 0.3j, "sources": None, "plane_waves": [45, 180]},
     ],
 )
-def test_set_ups_against_the_exact_series(changes):
-    geometry = SMALL.replace(pixels=64, **changes)
+@EACH_POLARISATION
+def test_set_ups_against_the_exact_series(changes, polarisation):
+    geometry = SMALL.replace(pixels=64, polarisation=polarisation, **changes)
     eps_r, centre = 3 + 0.4j, (0.2, -0.1)
     chi = (eps_r / geometry.background - 1) * disk_coverage(geometry, 0.4, centre)
     exact = isp.disk_series(geometry, 0.4, eps_r, centre)
-    assert error(isp.simulate(geometry, chi, 1).e_sca_mea, exact) < 0.01
+    limit = {"TM": 0.01, "TE": 0.025}[polarisation]
+    assert error(isp.simulate(geometry, chi, 1).e_sca_mea, exact) < limit
 
 
 def test_default_is_near_the_converged_answer_at_high_contrast():
@@ -105,9 +110,10 @@ def test_direct_solve_is_stable_on_a_large_strong_object():
     assert error(direct, iterated) < 1e-3
 
 
+@EACH_POLARISATION
 @given(st.integers(0, 10**6))
-def test_reciprocity_and_symmetries(seed):
-    geometry = SMALL.replace(sources=SMALL.receivers)
+def test_reciprocity_and_symmetries(polarisation, seed):
+    geometry = SMALL.replace(sources=SMALL.receivers, polarisation=polarisation)
     chi = torch.tensor(random_chi(seed))
     fields = isp.simulate(geometry, chi, 1)
     assert error(fields.e_sca_mea, fields.e_sca_mea.T) < 1e-9
@@ -124,14 +130,19 @@ def test_fewer_symmetries():
     assert len(symmetries(SMALL.replace(mask=np.arange(48).reshape(4, 12) != 1))) == 1
 
 
-@pytest.mark.parametrize(("solver", "split"), [("direct", 1), ("krylov", 1), ("auto", 2)])
+@pytest.mark.parametrize(
+    ("solver", "split", "polarisation"),
+    [*product(["direct", "krylov"], [1], ["TM", "TE"]), ("auto", 2, "TM")],
+)
 @pytest.mark.parametrize("scene", ["complex", "real", "empty"])
-def test_gradient_on_and_off_the_support(solver, split, scene):
+def test_gradient_on_and_off_the_support(solver, split, scene, polarisation):
     values = {"complex": random_chi(0), "real": random_chi(0).real, "empty": np.zeros((11, 11))}
     chi = torch.tensor(values[scene], requires_grad=True)
+    geometry = SMALL.replace(polarisation=polarisation)
+    torch.manual_seed(0)
 
     def outputs(chi):
-        fields = isp.simulate(SMALL, chi, split, solver, tolerance=1e-12)
+        fields = isp.simulate(geometry, chi, split, solver, tolerance=1e-12)
         return fields.e_sca_mea, fields.e_tot, fields.j
 
     assert torch.autograd.gradcheck(outputs, chi, fast_mode=True, atol=1e-7, rtol=1e-4)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import isp
+from isp.scenes import Disks
 
 
 def test_the_papers_ring():
@@ -45,8 +46,53 @@ def test_differences_are_named_and_rounding_is_none():
         ({"mask": np.zeros((36, 36))}, "no measured pair"),
         ({"background": 20 - 5j}, "imaginary"),
         ({"plane_waves": [0]}, "either"),
+        ({"polarisation": "TEM"}, "TM, TE"),
+        ({"polarisation": "TE", "kernel": "richmond"}, "TM alone"),
+        ({"phaseless": "yes"}, "phaseless"),
     ],
 )
 def test_bad_input(changes, cause):
     with pytest.raises(ValueError, match=cause):
         isp.Geometry.paper(**changes)
+
+
+def test_json_round_trip_of_medium_region_polarisation_and_detector():
+    plain = isp.Geometry([0.3, 0.2], 0.1, 9, isp.ring(4, 0.1), isp.ring(8, 0.1))
+    changes = {
+        "background": isp.Debye(4, 20, 1e-10, 0.1),
+        "region": {"radius": 0.03, "centre": (0.01, 0)},
+        "polarisation": "te",
+        "phaseless": True,
+    }
+    for some in [changes, *({name: value} for name, value in changes.items())]:
+        geometry = plain.replace(**some)
+        again = isp.Geometry(**json.loads(json.dumps(geometry.to_dict())))
+        assert again == geometry != plain and not again.differences(geometry)
+        assert all(name in str(plain.differences(again)) for name in some)
+
+
+def test_stored_sets_keep_their_keys(tmp_path):
+    """The values are those of the first release."""
+    antennas = {"sources": [[2.0, 0.0]], "receivers": [[0.0, 2.0], [-2.0, 0.0]]}
+    geometry = isp.Geometry([1, 2], 1, 8, **antennas, mask=[[1, 0]], background=2 + 0.5j)
+    assert geometry.to_dict() == antennas | {
+        "wavelength": [1.0, 2.0],
+        "size": 1.0,
+        "pixels": 8,
+        "kernel": "corrected",
+        "mask": [[[1, 0]], [[1, 0]]],
+        "plane_waves": None,
+        "background": "(2+0.5j)",
+        "amplitude": "(1+0j)",
+    }
+    geometry = isp.Geometry(1, 1, 8, **antennas)
+    scenes = isp.SceneSet(tmp_path, "disks", geometry, Disks(eps_r=[1.2, 2]), "test", count=2)
+    assert scenes.key == "9faa66535543a409"
+
+
+def test_without_phase_self_terms_are_masked_for_any_antennas():
+    geometry = isp.Geometry.paper(phaseless=True)
+    assert np.array_equal(geometry.mask, ~np.eye(36, dtype=bool))
+    fewer = geometry.replace(sources=geometry.sources[::2], wavelength=[0.1, 0.2])
+    assert np.array_equal(fewer.mask[1], geometry.mask[::2])
+    assert np.array_equal(geometry.replace(phaseless=False).mask, geometry.mask)

@@ -19,13 +19,14 @@ def random(*shape):
     return torch.randn(shape, dtype=torch.complex128)
 
 
+@pytest.mark.parametrize("polarisation", ["TM", "TE"])
 @given(st.integers(0, 10**6))
-def test_every_adjoint(seed):
+def test_every_adjoint(polarisation, seed):
     torch.manual_seed(seed)
-    ops = operators(GEOMETRY, random(1))
+    ops = operators(GEOMETRY.replace(polarisation=polarisation), random(1))
     for apply, adjoint, x in [
-        (ops.g_doi, ops.g_doi_adjoint, random(3, 9, 9)),
-        (ops.g_mea, ops.g_mea_adjoint, random(3, 9, 9)),
+        (ops.g_doi, ops.g_doi_adjoint, random(*ops.e_inc.shape)),
+        (ops.g_mea, ops.g_mea_adjoint, random(*ops.e_inc.shape)),
         (differences, differences_adjoint, random(9, 9, 2)),
     ]:
         y = random(*apply(x).shape) * (apply(x) != 0)

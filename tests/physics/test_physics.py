@@ -6,8 +6,6 @@ from dataclasses import FrozenInstanceError, dataclass
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 import isp
 from isp.physics import krylov
@@ -23,6 +21,10 @@ GEOMETRIES = {
     "transceivers": BASE.replace(sources=isp.ring(20, 2), amplitude=2j),
     "reordered": BASE.replace(sources=isp.ring(20, 2)[::-1]),
     "band": BASE.replace(wavelength=[1.5, 1], sources=None, plane_waves=[0, 100]),
+    "TE": BASE.replace(polarisation="TE", mask=MASK),
+    "TE transceivers": BASE.replace(polarisation="TE", sources=isp.ring(20, 2), amplitude=2j),
+    "TE band": BASE.replace(polarisation="TE", wavelength=[1.5, 1], region={"radius": 0.45}),
+    "phaseless": BASE.replace(phaseless=True, wavelength=[1.5, 1]),
 }
 EACH_GEOMETRY = pytest.mark.parametrize("geometry", GEOMETRIES.values(), ids=GEOMETRIES)
 
@@ -62,10 +64,13 @@ def gap(ours, true):
 def test_solve_agrees_with_simulate_for_any_leading_axes(geometry):
     torch.manual_seed(0)
     x = random(2, 2, 7, 7) / 3 * (torch.rand(2, 2, 7, 7) < torch.tensor([0.9, 0.2])[:, None, None])
-    physics, fields = isp.Physics(geometry), isp.simulate(geometry, x, 1)
+    x = x if geometry.region is None else x * torch.tensor(geometry.region)
+    physics, fields = isp.Physics(geometry, detector=Detector()), isp.simulate(geometry, x, 1)
     state = physics.solve(x)
-    for ours, theirs in [(state.data, "e_sca_mea"), (state.j, "j"), (state.e_tot, "e_tot")]:
-        torch.testing.assert_close(ours, getattr(fields, theirs))
+    torch.testing.assert_close(state.data, fields.e_sca_mea)
+    for ours, theirs in [(state.j, fields.j), (state.e_tot, fields.e_tot)]:
+        theirs = theirs.flatten(-4, -3) if geometry.polarisation == "TE" else theirs
+        torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(physics.contrast(x) * state.e_tot, state.j)
     torch.testing.assert_close(physics.solve(x[1, 0]).data, state.data[1, 0])
 
@@ -79,8 +84,9 @@ def test_the_jacobian_is_the_derivative(geometry, parts):
     assert gap(physics.linearise(physics.solve(x))(change), (above - below) / 2e-5) < 1e-3
 
 
+@EACH_GEOMETRY
 @EACH_PARTS
-@given(st.integers(0, 10**6), st.sampled_from(list(GEOMETRIES.values())))
+@pytest.mark.parametrize("seed", [0, 1])
 def test_every_jacobian_has_its_adjoint(parts, seed, geometry):
     torch.manual_seed(seed)
     physics, region = isp.Physics(geometry, random(1), **parts), torch.rand(7, 7) < 0.6
@@ -104,7 +110,7 @@ def test_whitening_acts_alike_on_the_jacobian_and_on_a_residual(name):
     assert white(change).norm() < 0.8 * jacobian(change).norm()
 
 
-@pytest.mark.parametrize("name", ["masked", "transceivers", "band"])
+@pytest.mark.parametrize("name", ["masked", "transceivers", "band", "TE", "phaseless"])
 def test_everything_is_differentiable(name):
     torch.manual_seed(0)
     physics = isp.Physics(GEOMETRIES[name])
