@@ -23,7 +23,7 @@ reference: null # from before, to image the change
 # What you know of the object:
 region: null # a radius in metres, or a file with a mask of the cells that it may fill
 known: null # a file with a map of eps_r, which is NaN or empty where it is to be found
-start: null # a file with a guess of eps_r, or a number
+start: null # a file with a guess of eps_r, or a number such as 20+5j
 bounds: null # [lowest,highest] of eps_r
 
 # The results:

@@ -22,10 +22,13 @@ from omegaconf.errors import OmegaConfBaseException
 
 from isp.options import CONF, check
 
+NUMBER = r"[-+]?\.?\d[-+\d.eEj]*"
 PATH_OPTION = re.compile(
-    r"(\+*(?:[\w.]+\.)?"
-    r"(?:output|name|data_dir|input|init|checkpoint|folder|path|(?<=\.)geometry"
-    r"|empty|reference|cylinder|pairing|known|(?:start|region)(?!=[\d.e-]+$|=\{)))=([^'\"].*)"
+    r"(\+*(?:(?:[\w.]+\.)?(?:output|name|data_dir|input|init|checkpoint|folder|path|(?<=\.)geometry)"
+    r"|(?:data\.|geometry\.)?(?:empty|pairing)|reference|cylinder|known"
+    # These two may also be numbers, or a shape such as {radius:0.03}.
+    rf"|(?:start|(?:data\.|geometry\.)?region)(?!={NUMBER}(?:,{NUMBER})*$|=\{{|=\[.*\]$)))"
+    r"=([^'\"].*)"
 )
 GEOMETRY_FILE = re.compile(r"geometry=(.*\.\w+['\"]?)")
 SOLVER_LIST = re.compile(r"solvers=(?!.*[\[,]\s*['\"])\[([^][{}]+)\]")  # of bare names and paths

@@ -30,6 +30,19 @@ def _each(check: Callable[[str, Any], Any]) -> Callable[[str, Any], Any]:
     return lambda name, values: [check(name, value) for value in checks.listed(values) or [values]]
 
 
+def _ends(name: str, value: Any) -> None:
+    if len(checks.listed(value)) < 2 or isinstance(value, DictConfig):
+        example = "[-0.05,0,0.05,0], in metres" if name == "cut" else "[1,80]"
+        raise ValueError(f"{name} must be a list such as {example}; got {value!r}")
+
+
+def _region(name: str, value: Any) -> None:
+    if isinstance(value, str) and re.fullmatch(r"[\d.]+ ?[cm]?m", value):
+        raise ValueError(f"give {name}'s radius in metres, without a unit; got {value}")
+    if isinstance(value, int | float):
+        checks.positive(f"{name}'s radius", value)
+
+
 RULES: dict[str, Callable[[str, Any], Any]] = {
     "output": checks.text,
     "data_dir": checks.text,
@@ -38,6 +51,10 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
     "init": checks.text,
     **dict.fromkeys(("empty", "reference", "cylinder", "pairing", "known"), checks.text),
     **dict.fromkeys(("self_terms", "phaseless", "mat"), checks.flag),
+    **dict.fromkeys(("cut", "bounds"), _ends),
+    "region": _region,
+    "cylinder_radius": checks.positive,
+    "cylinder_eps_r": _each(checks.complex_number),
     "snr": lambda name, value: checks.interval(name, _each(checks.snr)(name, value)),
     "test_snr": lambda name, value: value == "auto" or _each(checks.snr)(name, value),
     "seed": partial(checks.integer, low=0, high=2**32 - 1),
@@ -65,6 +82,7 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
 NULLABLE = (
     *("checkpoint", "init", "snr", "test_snr", "size", "pixels", "data.", "optimizer.clip"),
     *("empty", "reference", "cylinder", "pairing", "known", "self_terms", "phaseless"),
+    *("cut", "bounds", "region"),
 )
 
 

@@ -4,6 +4,7 @@ import gc
 
 import hydra.core.plugins
 import matplotlib.backends.backend_agg  # noqa: F401
+import skrf.io.touchstone  # noqa: F401
 import torch._dynamo
 import torch._meta_registrations
 

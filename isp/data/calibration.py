@@ -11,16 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from isp import progress
 from isp.physics.geometry import Geometry
 
-SWEEPS, SETTLED = (
-    100,
-    0.01,
-)  # of alternating least squares; a change, over the misfit, that ends them
+SWEEPS = 100  # of alternating least squares, at most
+SETTLED = 0.01  # a change, over the misfit, that ends them
 EXACT = 0.01  # a misfit that no further factor is worth lowering
 SECTOR = 1.0  # degrees over which the pattern is one number
 NEEDED = 0.5  # a pattern is believed if it leaves less than this share of the misfit
 POOR = 0.3  # a misfit that the noise and the couplings of a usual rig do not reach
+GAINS = "a gain for each antenna"
+GAINS_AND_PATTERN = "a gain for each antenna, and their pattern"
+SOURCES_AND_PATTERN = "a gain for each source, and a pattern"
+FACING = "a gain for each source, from the receiver opposite it"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,20 +32,39 @@ class Calibration:
 
     Attributes:
         factors: (F, S, R), the recorded over the modelled field.
-        misfit: (F,), what the fitted model leaves of the known scan.
+        misfit: (F,), what the fitted model leaves of the known scan; infinite if it has as many
+            factors as data. For FACING, that is of the other paths through the domain.
         model: the kinds of factor that were needed, in words.
+        gains_misfit: (F,), what GAINS leaves.
     """
 
     factors: NDArray
     misfit: NDArray
     model: str
+    gains_misfit: NDArray
 
-    def report(self, scan: str) -> str:
-        low, high = (f"{end:.1%}" for end in (self.misfit.min(), self.misfit.max()))
+    def report(self, cylinder: bool = False) -> str:
+        scan = "the cylinder" if cylinder else "the empty scan"
+        text, checked = f"Calibrated with {self.model}", self.misfit[np.isfinite(self.misfit)]
+        if not checked.size:
+            return f"{text}; {scan} has too few pairs to check that."
+        low, high = (f"{max(end, 0.001):.1%}" for end in (checked.min(), checked.max()))
         span = low if low == high else f"{low} to {high}, by frequency"
-        advice = ". That is poor: check the antennas' positions and order, and the background"
-        poor = bool(np.median(self.misfit) > POOR)
-        return f"Calibrated with {self.model}; {scan} fits within {span}{advice * poor}."
+        if facing := self.model == FACING:
+            text += f"; across the domain, the beam differs from the model's by {span}."
+        else:
+            text += f"; {scan} fits within {span}."
+        suspects = "the cylinder's radius and eps_r, " * cylinder + "the antennas' positions"
+        # A horn's beam narrows with frequency, whereas a mistake spoils every frequency.
+        if (checked.min() if facing else np.median(checked)) > POOR:
+            return f"{text} That is poor: check {suspects} and order, and the background."
+        # In a ring, a wrong medium also changes the field by the angle alone, as a pattern does.
+        if self.model not in (GAINS, FACING) and np.isfinite(alone := np.median(self.gains_misfit)):
+            unless = "unless the antennas are directive"
+            text += (
+                f" Gains alone leave {alone:.0%}: {unless}, check {suspects} and the background."
+            )
+        return text
 
 
 class _Fit(NamedTuple):
@@ -50,6 +72,7 @@ class _Fit(NamedTuple):
     misfit: NDArray  # (F,)
 
 
+@progress.shown("Calibrating")
 def calibrate(
     geometry: Geometry, recorded: NDArray, modelled: NDArray, scattered: bool = False
 ) -> Calibration:
@@ -80,15 +103,33 @@ def calibrate(
     if left[2] < NEEDED * min(left[:2]) and left[2] < POOR:
         sending, receiving, shape = both.factors
         shape = shape if scattered else _facing(shape, apart, usable).mean(1, keepdims=True)
-        model = "a gain for each antenna, and their pattern"
-        return Calibration(sending * receiving * shape, both.misfit, model)
-    if left[0] < np.inf and NEEDED * left[0] <= left[1]:
-        return Calibration(np.multiply(*gains.factors), gains.misfit, "a gain for each antenna")
-    # As with horns and one receiver that moves, which has no gains to find.
-    ratio = recorded / np.where(usable, modelled, 1)
-    factors = np.multiply(*pattern.factors) if scattered else _facing(ratio, apart, usable)
-    model = "a gain for each source, and a pattern, as for directive antennas"
-    return Calibration(np.broadcast_to(factors, recorded.shape), pattern.misfit.clip(max=1), model)
+        factors, misfit, model = sending * receiving * shape, both.misfit, GAINS_AND_PATTERN
+    elif left[0] < np.inf and NEEDED * left[0] <= left[1]:
+        factors, misfit, model = np.multiply(*gains.factors), gains.misfit, GAINS
+    # What remains is like horns and one receiver that moves, which has no gains to find.
+    elif scattered:
+        factors, misfit, model = np.multiply(*pattern.factors), pattern.misfit, SOURCES_AND_PATTERN
+    else:
+        factors, model = _facing(recorded / np.where(usable, modelled, 1), apart, usable), FACING
+        # A turntable repeats one empty scan for every source, which any pattern fits exactly.
+        facing = _facing(np.broadcast_to(receiver, usable.shape), apart, usable)
+        others = usable & _through_domain(geometry) & (abs(apart) > 90) & (receiver != facing)
+        gap, size = (
+            np.linalg.norm(field * others, axis=(1, 2))
+            for field in (factors * modelled - recorded, recorded)
+        )
+        misfit = np.divide(gap, size, out=np.full(len(gap), np.inf), where=size > 0)
+    return Calibration(np.broadcast_to(factors, recorded.shape), misfit, model, gains.misfit)
+
+
+def _through_domain(geometry: Geometry) -> NDArray:
+    """(S, R), true where the line from source to receiver meets the circle inside the square."""
+    receivers = geometry.receivers @ [1, 1j]
+    if geometry.sources is None:
+        along = (geometry.directions @ [1, 1j])[:, None]
+    else:
+        along = receivers - (geometry.sources @ [1, 1j])[:, None]
+    return abs((receivers * along.conj()).imag) < abs(along) * geometry.size / 2
 
 
 def _degrees_apart(geometry: Geometry) -> NDArray:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isp.data import sweep
-from isp.data.calibration import Calibration, calibrate
+from isp.data.calibration import GAINS, Calibration, calibrate
 from isp.physics.geometry import Geometry
 from isp.physics.incident import direct_field
 from isp.physics.series import disk_series
@@ -59,16 +59,17 @@ class Scans:
             trial = scans.calibration()
             misfit = trial.misfit if trial else np.zeros(len(scans.geometry.wavelengths))
             scans = scans.at(sweep.helpful(scans.geometry, misfit))
-            kept = ", ".join(f"{frequency / 1e9:.6g}" for frequency in scans.geometry.frequencies)
-            notes.append(f"Of {count:,} frequencies, these are used: {kept} GHz.")
+            notes.append(sweep.report(count, scans.geometry, misfit))
         geometry, calibration = scans.geometry, scans.calibration()
-        factors = calibration.factors if calibration else np.ones(1)
+        # A raw scan's self terms are reflections, which nobody expects to be used.
+        if not self.total and (scans.fields["object"] * geometry.self_terms * ~geometry.mask).any():
+            notes.append("Self terms are left out; self_terms=true keeps them.")
         if calibration:
-            notes.append(calibration.report(f"the {'cylinder' if self.cylinder else 'empty scan'}"))
-            heard = np.broadcast_to(factors != 0, scans.fields["object"].shape)
-            geometry = geometry.replace(mask=geometry.mask & heard.reshape(geometry.data_shape))
+            notes.append(calibration.report(self.cylinder is not None))
+            heard = calibration.factors.reshape(geometry.data_shape) != 0
+            geometry = geometry.replace(mask=geometry.mask & heard)
         field, reference = (
-            scans.calibrated(name, factors).reshape(geometry.data_shape) * geometry.mask
+            scans.calibrated(name, calibration).reshape(geometry.data_shape) * geometry.mask
             if name in scans.fields
             else None
             for name in ("object", "reference")
@@ -89,9 +90,13 @@ class Scans:
             modelled = modelled + known
         return calibrate(geometry, fields[name], abs(modelled) if geometry.phaseless else modelled)
 
-    def calibrated(self, name: str, factors: NDArray) -> NDArray:
-        factors = np.where(factors == 0, 1, factors)
+    def calibrated(self, name: str, calibration: Calibration | None) -> NDArray:
+        factors = np.where(calibration.factors == 0, 1, calibration.factors) if calibration else 1
         if self.geometry.phaseless:
+            if calibration and calibration.model != GAINS and "empty" in self.fields:
+                # The model's direct field has no pattern, so it takes the recorded one's place.
+                direct = abs(np.nan_to_num(direct_field(self.geometry)))
+                return (self._less_empty(name) / abs(factors) + direct).clip(0)
             return self.fields[name] / abs(factors)
         field = self._less_empty(name).astype(complex) / factors
         return field - np.nan_to_num(direct_field(self.geometry)) if self._keeps_direct else field

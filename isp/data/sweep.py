@@ -28,9 +28,22 @@ def helpful(geometry: Geometry, misfit: NDArray) -> NDArray:
     Two frequencies tell much the same unless a wave's phase across the domain differs between
     them by half a turn.
     """
-    alive = np.flatnonzero(misfit <= max(POOR, 2 * misfit.min()))
+    alive = np.flatnonzero(_alive(misfit))
     distinct = np.ptp(_wavenumbers(geometry)[alive]) * geometry.size / np.pi + 1
     return _spread(alive, min(max(math.ceil(distinct), FEWEST), MOST))
+
+
+def report(count: int, kept: Geometry, misfit: NDArray) -> str:
+    """What became of a sweep of `count` frequencies; `misfit` is that of its candidates."""
+    used = ", ".join(f"{frequency / 1e9:.6g}" for frequency in kept.frequencies)
+    text = f"Of {count:,} frequencies, these are used: {used} GHz."
+    if dead := np.sum(~_alive(misfit)):
+        text += f" Of {len(misfit)} that were tried, {dead} calibrate poorly and are skipped."
+    return f"{text} To choose, give frequencies=[...] or frequencies=all."
+
+
+def _alive(misfit: NDArray) -> NDArray:
+    return misfit <= max(POOR, 2 * misfit.min())
 
 
 def _wavenumbers(geometry: Geometry) -> NDArray:

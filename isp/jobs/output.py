@@ -18,6 +18,7 @@ from isp.jobs.launch import in_sweep
 from isp.options import flattened
 
 RECORD = "run.json"
+FEW_OPTIONS = 3  # jobs whose options differ in more names are of different kinds
 # Options that say where and how a job runs. Files count by their content, not by their path.
 INCIDENTAL = re.compile(
     r"output|default_output|name|data_dir|device|logger(\..*)?|trainer\.(workers|preload)"
@@ -36,6 +37,7 @@ class Output:
         inputs: hashes of the data that the job reads.
         files: the files of a finished job; it writes the last of them last.
         other_files: any more that it may write.
+        rounded: those of `inputs` that release 0.1.0 computed alike, but for their last digits.
     """
 
     def __init__(
@@ -44,8 +46,9 @@ class Output:
         inputs: dict[str, Any],
         files: Sequence[str],
         other_files: Sequence[str] = (),
+        rounded: Sequence[str] = (),
     ) -> None:
-        self.config, self.files = plain(config), files
+        self.config, self.files, self.rounded = plain(config), files, rounded
         self.written = [*files, *other_files, RECORD]
         options = flattened(self.config).items()
         self.identity = {k: v for k, v in options if not INCIDENTAL.fullmatch(k)} | inputs
@@ -98,12 +101,16 @@ class Output:
         patterns = {*self.written, *record.get("files", ["[!.]*.*"])}
         held = sorted({path.name for name in patterns for path in self.path.glob(name)} - {RECORD})
         theirs = {k: v for k, v in record["identity"].items() if not INCIDENTAL.fullmatch(k)}
+        if "files" not in record:
+            theirs |= {key: self.identity[key] for key in self.rounded}
         if held and theirs != self.identity:
             changed = [
                 f"{key} was {theirs[key]}, and is now {value}"
                 for key, value in self.identity.items()
                 if key in theirs and theirs[key] != value
             ]
+            if len(added := self.identity.keys() ^ theirs.keys()) <= FEW_OPTIONS:
+                changed += [f"only one of the two has {key}" for key in sorted(added)]
             evidence = "; ".join(changed[:3]) or held[0]
             raise ValueError(
                 f"{self.path} holds the results of another job ({evidence}). Give another output="

@@ -33,4 +33,6 @@ def along(ends: NDArray, image: NDArray, geometry: Geometry) -> tuple[NDArray, N
     count = round(2 * float(np.linalg.norm(ends[1] - ends[0])) / geometry.cell_size) + 2
     points = np.linspace(ends[0], ends[1], count)
     cells = (points[:, ::-1].T - geometry.axis[0]) / geometry.cell_size
-    return points, map_coordinates(image, cells, order=1, mode="nearest")
+    values = map_coordinates(image, cells, order=1, mode="nearest")
+    # Both parts of a complex NaN, or the conductivity of metal would seem to be zero.
+    return points, np.where(np.isnan(values), values * np.nan, values)

@@ -74,6 +74,16 @@ def test_an_image():
     assert arrays["misfit_history"].tolist() == details["misfit_history"]
 
 
+@pytest.mark.parametrize("name", ["scattered", "horns"])
+def test_a_finished_inversion_is_recognised(fork, name):
+    """The field of horns.npz was calibrated, and its last digits are now others."""
+    shutil.copytree(V1 / "inverted" / name, fork.folder / "run")
+    (fork.folder / "run/result.png").touch()  # which is not kept here
+    job = "invert", f"input={V1 / 'inverted' / name}.npz", "method=bp", "output=run"
+    assert "Already done" in fork(*job)
+    assert "another job" in fork.fails(*job, "bounds=[1,2]")
+
+
 def test_an_interrupted_run_is_recognised_and_resumed(fork):
     """It stopped after one epoch. uninterrupted.csv is how version 1 went on."""
     shutil.copytree(V1 / "interrupted", fork.folder / "run")
