@@ -90,7 +90,7 @@ def calibrate(
             "zero, or holds only antennas that listen to themselves"
         )
     recorded, modelled = (np.where(usable, field, 0) for field in (recorded, modelled))
-    source, receiver = np.indices(recorded.shape[1:])
+    source, receiver = np.meshgrid(*map(np.arange, recorded.shape[1:]), indexing="ij")
     apart = _degrees_apart(geometry)
     sector = np.rint(apart / SECTOR).astype(int) % round(360 / SECTOR)
     # With gains on both sides, a lopsided pattern could not be told from a twist of their phases.

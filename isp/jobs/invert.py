@@ -53,7 +53,7 @@ def run(config: DictConfig, device: torch.device) -> None:
         save_figure(result.plot(title=title, cut=cut), output.path / "result.png")
         calibration = measurement.calibration
         fits = calibration and [None if math.isinf(m) else m for m in calibration.misfit.tolist()]
-        details = {
+        details: dict[str, Any] = {
             "input": str(config.input),
             "method": chosen.name,
             **verdict,

@@ -4,16 +4,22 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import map_coordinates, uniform_filter
+from scipy.ndimage import center_of_mass, label, map_coordinates, uniform_filter
 
 from isp import checks
 from isp.physics.geometry import Geometry
 
 
 def through_peak(strength: NDArray, geometry: Geometry) -> NDArray:
-    """The ends (2, 2) of the cut across the square, through its centre and a real map's peak."""
-    row, column = np.unravel_index(uniform_filter(strength, 3).argmax(), strength.shape)
-    towards = geometry.axis[[column, row]] if strength.any() else np.zeros(2)
+    """The ends (2, 2) of the cut across the square, through its centre and a real map's peak.
+
+    The peak is the middle of the strongest part, as a plateau's largest cell may lie on its rim.
+    """
+    smooth, towards = uniform_filter(strength, 3), np.zeros(2)
+    if smooth.max() > 0:
+        parts = label(smooth > smooth.max() / 2)[0]
+        row, column = center_of_mass(smooth, parts, parts.flat[smooth.argmax()])
+        towards = geometry.axis[0] + geometry.cell_size * np.array([column, row])
     towards = towards if abs(towards).max() > geometry.cell_size else np.array([1.0, 0.0])
     return np.outer([-1, 1], towards / max(towards, key=abs) * geometry.axis[-1])
 

@@ -34,6 +34,11 @@ def test_the_default_cut_runs_through_the_centre_and_the_target():
     assert np.array_equal(ends[0], -ends[1]) and ends[1, 0] == RIG.axis[-1]
 
 
+def test_the_default_cut_does_not_graze_a_plateau():
+    plateau = (np.hypot(X - 0.025, Y) < 0.02) * (1 + 2 * Y)
+    assert abs(profile.through_peak(plateau, RIG)[:, 1]).max() < 0.002
+
+
 @pytest.mark.parametrize("cut", [[0, 0, 0, 0], [0, 0, 0.01], [-40, 0, 40, 0]])
 def test_a_bad_cut_is_refused(cut):
     with pytest.raises(ValueError, match="cut"):
