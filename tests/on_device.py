@@ -23,6 +23,10 @@ from isp.training.own_guesses import OnOwnGuesses
 MASK = np.arange(4 * 40).reshape(4, 40) % 10 > 0
 RIG = isp.Geometry([1.0, 1.6], 1.0, 10, isp.ring(4, 2.0), isp.ring(40, 2.5), mask=MASK)
 RING = isp.Geometry(1.0, 1.0, 10, isp.ring(12, 2.0), isp.ring(12, 2.0))
+TANK = RING.replace(
+    wavelength=[1.0, 1.3], background=[1 + 0.1j, 1.1 + 0.1j], region={"radius": 0.5}
+)
+KNOWN = np.where(disk_coverage(RING, 0.35) > 0, np.nan, 1)
 BRIEFLY = {
     **{name: {"iterations": 10} for name in ("csi", "mrcsi", "som")},
     **{name: {"iterations": 2, "inner": 4} for name in ("bim", "gauss_newton")},
@@ -56,6 +60,17 @@ def reconstruct(method, device):
     return result.chi * isp.score(result.chi, chi.to(device))["ssim"][:, None, None]
 
 
+def lab(geometry, contrast, options, device):
+    """The default solver, on what a lab brings."""
+    before, after = isp.simulate(geometry, disks(geometry, contrast), 1).e_sca_mea
+    data = isp.add_noise(geometry, after, 30, seed=0)
+    data = isp.total_field(geometry, data).abs() if "phaseless" in options else data
+    options = options | {"reference": before.to(device)} if "reference" in options else options
+    result = isp.reconstruct(geometry, data.to(device), **options)
+    assert "misfit" in repr(result) and result.spectrum.device.type == device.type
+    return result.metal.float() if result.metal.any() else result.chi * (1 + result.std.mean())
+
+
 def train(loss, model, input, device):
     """The change of the weights in one step."""
     chi = disks(RIG)
@@ -80,6 +95,11 @@ CASES = {
     "simulate-krylov": partial(simulate, "krylov", 1),
     "simulate-auto": partial(simulate, "auto", "auto"),
     **{method: partial(reconstruct, method) for method in METHODS},
+    "te": partial(lab, RING.replace(polarisation="TE"), 0.6, {}),
+    "phaseless": partial(lab, RING.replace(receivers=isp.ring(20, 2.5)), 0.6, {"phaseless": True}),
+    "metal": partial(lab, RING, isp.METAL, {}),
+    "dispersion-and-change": partial(lab, TANK, 0.6, {"reference": True}),
+    "knowledge": partial(lab, RING, 0.6, {"known": KNOWN, "start": 1.2, "bounds": (1, 3)}),
     "train-contrast": partial(train, losses.ContrastLoss(), "Unrolled", "BackPropagation"),
     "train-current": partial(train, losses.CurrentLoss(), "ResidualUNet", "SourceImages"),
     "train-field": partial(train, losses.FieldLoss(), "UNet", "BackPropagation"),

@@ -11,8 +11,8 @@ from experiments.accuracy.runs import Runs
 TABLES = {
     table.__name__: table
     for table in (
-        *(ordinary.suite, ordinary.generated, ordinary.strong_austria),
-        *(measured.solvers, measured.rod, measured.trained, tanks.tanks),
+        *(ordinary.suite, ordinary.generated, ordinary.phaseless, ordinary.strong_austria),
+        *(measured.solvers, measured.rod, measured.te_and_metal, measured.trained, tanks.tanks),
         *(learned.hybrid, learned.austria, learned.rivals, learned.ablation, learned.refinement),
         *(ideas.ideas, ideas.no_truth),
     )

@@ -55,3 +55,9 @@ def rod_of(geometry: isp.Geometry, chi: NDArray) -> tuple[int, tuple[float, floa
     rows, columns = inside.nonzero()
     centre = float(geometry.axis[columns].mean()), float(geometry.axis[rows].mean())
     return label(inside)[1], centre, float(1 + chi.real[inside].mean())
+
+
+def sides_of(geometry: isp.Geometry, cells: NDArray) -> NDArray:
+    """In metres, along x and y: the median width of a rectangle's rows, and of its columns."""
+    counts = (cells.sum(axis) for axis in (1, 0))
+    return geometry.cell_size * np.array([np.median(count[count > 0]) for count in counts])

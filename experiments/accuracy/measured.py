@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from numpy.typing import NDArray
 
 import isp
-from experiments.accuracy.cases import WEI_CHEN_SNR, WEI_CHEN_TEST, fresnel, rod_of, wei_chen
+from experiments.accuracy.cases import (
+    WEI_CHEN_SNR,
+    WEI_CHEN_TEST,
+    fresnel,
+    rod_of,
+    sides_of,
+    wei_chen,
+)
 from experiments.accuracy.runs import Runs
 
 METHODS = ("bp", "born", "bim", "csi", "mrcsi", "som", "cie", "gauss_newton", "auto")
@@ -32,6 +39,25 @@ def rod(runs: Runs) -> Iterator[dict[str, str]]:
         "centre": f"({x * 1e3:.1f}, {y * 1e3:.1f}) mm",
         "eps_r": f"{eps_r:.2f}",
     }
+
+
+def te_and_metal(runs: Runs) -> Iterator[dict[str, str]]:
+    for name, options in {"FoamDielExtTE": {"size": 0.3}, "rectTM_cent": {}}.items():
+        geometry, chi, data = fresnel(runs.public, name, **options)
+        started = time.perf_counter()
+        result = isp.reconstruct(geometry, data[0])
+        trusted, seconds = result.trusted, time.perf_counter() - started
+        if result.metal.any():
+            found = "metal of {:.1f} x {:.1f} mm".format(*1e3 * sides_of(geometry, result.metal))
+        else:
+            found = f"relative error {isp.score(result.chi, chi[0])['relative_error'].item():.2%}"
+        yield {
+            "file": name,
+            "found": found,
+            "misfit": f"{result.misfit:.0%}",
+            "trusted": "yes" if trusted else "no",
+            "time": f"{seconds:.1f} s",
+        }
 
 
 def trained(runs: Runs) -> Iterator[dict[str, str]]:

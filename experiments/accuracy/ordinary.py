@@ -53,6 +53,20 @@ def generated(runs: Runs) -> Iterator[dict[str, str]]:
     return counts(map(problems.generated, UNTUNED_SEEDS))
 
 
+def phaseless(runs: Runs) -> Iterator[dict[str, str]]:
+    """The suite's `moderate` problems, with their phase and from the magnitude of E_tot alone."""
+    cases = [case for case in problems.suite(runs.public / "suite.h5") if case.kind == "moderate"]
+    magnitudes = [
+        case._replace(
+            kind="without phase",
+            geometry=case.geometry.replace(phaseless=True),
+            e_sca_mea=abs(isp.total_field(case.geometry, case.e_sca_mea)),
+        )
+        for case in cases
+    ]
+    return (row for row in counts(cases + magnitudes) if row["kind"] != "all")
+
+
 def strong_austria(runs: Runs) -> Iterator[dict[str, str]]:
     for eps_r in np.arange(2, 6.5, 0.5):
         found = outcome(problems.austria(eps_r))

@@ -82,7 +82,9 @@ def _measured(
     gains: NDArray | float = 1.0,
 ) -> Case:
     """Simulate `eps_r` on `fine`, and pose the problem on `geometry`."""
-    chi = np.where(eps_r == fine.eps_background, 0, eps_r / fine.eps_background - 1).astype(np.complex64)
+    chi = np.where(eps_r == fine.eps_background, 0, eps_r / fine.eps_background - 1).astype(
+        np.complex64
+    )
     clean = (isp.simulate(fine, chi, oversample=1).e_sca_mea * gains).astype(np.complex64)
     truth = eps_r.reshape((geometry.pixels, SPLIT) * 2).mean((1, 3)).astype(np.complex64)
     return Case(kind, geometry, isp.add_noise(geometry, clean, snr, seed=seed), truth)

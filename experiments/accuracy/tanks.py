@@ -5,6 +5,7 @@ Constants are chosen on the generated rigs; the tank is kept for scoring.
 
 import time
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from isp.physics.geometry import SPEED_OF_LIGHT
 from isp.physics.incident import direct_field
 
 SPLIT = 3  # data and truths come from a grid this much finer than the image's
-UNTUNED = range(100, 112)  # seeds of rigs on which nothing was chosen
+UNTUNED = range(100, 108)  # seeds of rigs on which nothing was chosen
 
 
 class Part(NamedTuple):
@@ -130,14 +131,20 @@ def scores(scans: Scans, change: bool = True) -> dict[str, float]:
     return found
 
 
+def measured(folder: Path) -> Scans:
+    """The tank of the test data."""
+    healthy, sick = (
+        isp.read_measurement(
+            folder / name, geometry=folder / "rig.yaml", empty=folder / "empty.s16p"
+        )
+        for name in ("healthy.s16p", "object.s16p")
+    )
+    return Scans(sick.geometry, healthy.e_sca_mea, sick.e_sca_mea, (*TANK, TUMOUR))
+
+
 def tanks(runs: Runs) -> Iterator[dict[str, str]]:
     """The tank; the same with its outline as the region; and the means of generated rigs."""
-    folder = runs.public / "tank"
-    rig = {"geometry": folder / "rig.yaml", "empty": folder / "empty.s16p"}
-    healthy, sick = (
-        isp.read_measurement(folder / f"{n}.s16p", **rig) for n in ("healthy", "object")
-    )
-    tank = Scans(sick.geometry, healthy.e_sca_mea, sick.e_sca_mea, (*TANK, TUMOUR))
+    tank = measured(runs.public / "tank")
     outlined = tank._replace(geometry=tank.geometry.replace(region={"radius": TANK[0].radius}))
     rows = {
         "the tank": [tank],

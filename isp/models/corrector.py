@@ -90,12 +90,17 @@ class Corrector(nn.Module):
     def forward(self, e_sca_mea: Tensor, physics: Physics) -> Tensor:
         return next(islice(self.guesses(e_sca_mea, physics), self.rounds - 1, None))[0]
 
-    def guesses(self, e_sca_mea: Tensor, physics: Physics) -> Iterator[tuple[Tensor, Tensor]]:
+    def guesses(
+        self, e_sca_mea: Tensor, physics: Physics, start: Tensor | None = None, view: int = 0
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each round's chi (B, N, N) and its misfit (B,), without end. Each takes the next view."""
         guess = e_sca_mea.new_zeros(len(e_sca_mea), *(physics.geometry.pixels,) * 2)
         now = self.evidence(guess, e_sca_mea, physics)
         first = self.overview(now.images)
-        for turn in count():
+        if start is not None:
+            guess = bounded(start)
+            now = self.evidence(guess, e_sca_mea, physics)
+        for turn in count(view):
             guess = bounded(self.correct(guess, first, now.images, turn))
             now = self.evidence(guess.detach(), e_sca_mea, physics)
             yield guess, now.misfit

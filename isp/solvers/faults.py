@@ -72,8 +72,8 @@ def diagnosis(scene: Problem, chi: Tensor) -> str | None:
     return None
 
 
-def other_polarisation(scene: Problem, chi: Tensor, stated: bool = True) -> str | None:
-    """The remedy, if the other is the likelier or, where none was `stated`, if it is as likely."""
+def other_polarisation(scene: Problem, chi: Tensor) -> str | None:
+    """The remedy, if that is the likelier, by the fit and by the image's outline."""
     band = search_problem(scene)
     geometry = band.physics.geometry
     name = {"TM": "TE", "TE": "TM"}[geometry.polarisation]
@@ -87,8 +87,6 @@ def other_polarisation(scene: Problem, chi: Tensor, stated: bool = True) -> str 
         lead = cost(band, own.chi, own.misfits) - cost(swapped, other.chi, other.misfits)
         if lead > LIKELIER[name]:
             return f"The other polarisation explains the data better: give polarisation={name}"
-        if not stated and -lead < LIKELIER[geometry.polarisation]:
-            return "The data suit both polarisations: give polarisation=TM or polarisation=TE"
     return None
 
 

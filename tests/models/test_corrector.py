@@ -5,9 +5,10 @@ import torch
 
 import isp
 from isp.models import Corrector
-from isp.models.corrector import DIRECTIONS, Rig
+from isp.models.corrector import DIRECTIONS, NOTES, Rig
 from isp.physics.symmetry import symmetries
 from isp.scenes import disk_coverage
+from isp.solvers.learned import shipped_network
 from isp.training.rigs import RandomRigs
 
 PAPER = isp.Geometry.paper()
@@ -72,9 +73,16 @@ def test_a_view_is_the_correction_of_the_moved_scene(view):
 
     def corrected(chi, guess, view):
         images = model.evidence(guess, physics.solve(chi).data, physics).images
-        assert images.shape[2] == DIRECTIONS + 2
-        return model.correct(guess, images, images, view)
+        assert images.shape[2] == DIRECTIONS + NOTES
+        return model.correct(guess, model.overview(images), images, view)
 
     chi, guess = disk(PAPER, 2), disk(PAPER, 1)
     expected = moved.restore(corrected(moved.image(chi), moved.image(guess), 0))
     assert close(corrected(chi, guess, view), expected, 1e-3)
+
+
+def test_a_corrector_takes_its_first_guess_from_the_shipped_network():
+    network, model = shipped_network(), Corrector(PAPER, rounds=1).eval()
+    model.start_from(network.model)
+    data = isp.Physics(PAPER).solve(disk(PAPER, 2, 0.06)).data
+    assert close(model(data, isp.Physics(PAPER)), network(data), 0.2)

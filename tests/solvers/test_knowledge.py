@@ -33,7 +33,7 @@ def test_known_cells_and_bounds_hold_for_every_solver(method):
     result = isp.reconstruct(RIG, DATA, method, known=known, bounds=(1.2, 1.9))
     free = result.eps_r[np.isnan(known)].real
     assert result.eps_r[12, 12] == pytest.approx(1.7) and not result.chi[SHARE == 0].any()
-    assert 1.199 < free.min() and free.max() < 1.901
+    assert free.min() > 1.199 and free.max() < 1.901
 
 
 def test_a_known_outside_lowers_the_error():

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 import isp
-from experiments.accuracy.cases import fresnel, rod_of, wei_chen
+from experiments.accuracy import tanks
+from experiments.accuracy.cases import fresnel, rod_of, sides_of, wei_chen
 from isp.metrics import score
 
 
@@ -19,6 +20,7 @@ def relative_error(result, chi):
         ("FoamDielExtTM", {"size": 0.3}, 0.061),
         ("FoamDielExtTM", {"size": 0.3, "frequencies": 3}, 0.09),
         ("FoamDielIntTM", {}, 0.08),
+        ("FoamDielExtTE", {"size": 0.3}, 0.07),
     ],
 )
 def test_foam_targets(shared_data, name, options, limit):
@@ -38,16 +40,22 @@ def test_the_off_centre_rod(shared_data):
 @pytest.mark.parametrize(
     ("name", "options", "change"),
     [
-        ("rectTM_cent", {"frequencies": 4, "pixels": 32}, np.asarray),
         ("FoamDielExtTM", {"frequencies": 3, "pixels": 32}, np.conj),
         ("FoamDielExtTM", {"frequencies": 3, "pixels": 32, "size": 0.08}, np.asarray),
     ],
 )
-def test_metal_a_wrong_convention_and_a_small_domain_are_reported(
-    shared_data, name, options, change
-):
+def test_a_wrong_convention_and_a_small_domain_are_reported(shared_data, name, options, change):
     geometry, _, data = fresnel(shared_data, name, **options)
     assert not isp.reconstruct(geometry, change(data)).trusted
+
+
+def test_the_metal_rectangle(shared_data):
+    geometry, _, data = fresnel(
+        shared_data, "rectTM_cent", frequencies=[4, 8], size=0.06, pixels=26
+    )
+    result = isp.reconstruct(geometry, data[0])
+    assert sides_of(geometry, result.metal) == pytest.approx([0.0127, 0.025], abs=0.0025)
+    assert result.trusted
 
 
 def test_a_spike_that_no_object_could_send_is_left_out(shared_data):
@@ -62,3 +70,9 @@ def test_wei_and_chens_scenes(shared_data):
         relative_error(isp.reconstruct(geometry, isp.add_noise(geometry, clean, 26, seed=0)), chi)
         < 0.017
     )
+
+
+def test_the_tank(shared_data):
+    scans = tanks.measured(shared_data / "tank")
+    found = tanks.scores(scans)
+    assert found["error"] < 0.1 and found["trusted"] and found["peak"] < 0.003
