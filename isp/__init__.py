@@ -1,4 +1,4 @@
-"""Two-dimensional TM inverse scattering.
+"""Two-dimensional inverse scattering.
 
 The public names load on first use, so that a command answers `--help` without importing torch.
 """

@@ -6,5 +6,5 @@ defaults:
 init: shipped
 data: { train: 14400, test: 48, volume_fields: [] }
 model: { rigs: 600 }
-optimizer: { method: { lr: 2.5e-3 } }
-trainer: { epochs: 10, limit_train_batches: 225 }
+optimizer: { method: { lr: 1.5e-3 } }
+trainer: { epochs: 4, limit_train_batches: 780 }

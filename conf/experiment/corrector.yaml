@@ -8,5 +8,5 @@ defaults:
 snr: [3, 35]
 test_snr: [20, 5]
 augment: false # it turns and mirrors each scene itself
-batch_size: 8
+batch_size: 4 # new scenes a step
 trainer: { epochs: 4, precision: auto }

@@ -77,7 +77,8 @@ def other_polarisation(scene: Problem, chi: Tensor) -> str | None:
     band = search_problem(scene)
     geometry = band.physics.geometry
     name = {"TM": "TE", "TE": "TM"}[geometry.polarisation]
-    swapped = replace(band, physics=band.physics.changed(band.data, polarisation=name))
+    physics = band.physics.changed(band.data, polarisation=name, kernel="corrected")
+    swapped = replace(band, physics=physics)
     with suppress(ConvergenceError):
         other = _from_empty(swapped.lowest(1))
         if other.unexplained > MOST_MODEL_ERROR:

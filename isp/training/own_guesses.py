@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from isp import devices
 from isp.losses import Batch
 from isp.models.corrector import Corrector, Rig, bounded
 from isp.physics.green import DATA
@@ -15,21 +16,24 @@ from isp.training.module import Reconstructor
 from isp.training.rigs import RandomRigs
 
 KNOWN = [field.name for field in fields(Batch) if field.name != "physics"]
+REPLAY = 2  # guesses trained on for each that is simulated, which costs about as much
+TURNOVER = (
+    96  # steps that a scene stays in the pool: long enough that batches have little in common
+)
 
 
 class OnOwnGuesses(Reconstructor):
-    """Each step corrects a pool of scenes once, and each keeps its new guess for the next step.
+    """Each step corrects some guesses from a pool of scenes, and half of them keep the result.
 
     A batch enters with empty guesses, and takes the places of random scenes. So the pool holds
-    guesses of every age, and every forward solve gives a gradient. The sample pool is that of
-    Mordvintsev and others, "Growing neural cellular automata", Distill (2020). It starts afresh
-    in each epoch, so that a resume is exact.
+    guesses of every age. The sample pool is that of Mordvintsev and others, "Growing neural
+    cellular automata", Distill (2020). It starts afresh in each epoch, so that a resume is exact.
     """
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.pool: dict[str, Tensor] = {}
-        count = self.corrector.rigs
+        self.filled, count = 0, self.corrector.rigs
         self.rigs = RandomRigs(self.network.geometry, count) if count else None
 
     @property
@@ -37,30 +41,47 @@ class OnOwnGuesses(Reconstructor):
         return self.network.model
 
     def on_train_epoch_start(self) -> None:
-        self.pool = {}
+        self.pool, self.filled = {}, 0
 
     def predict(self, samples: Samples) -> tuple[Tensor, Batch]:
-        entering, places = self._admit(samples), self._places(len(samples.seeds))
-        pool, corrector, physics = self.pool, self.corrector, self.physics
-        assert physics is not None
-        for name, values in entering.items():
-            if name in pool:
-                pool[name][places] = values
-            else:
-                pool[name] = torch.cat([values] * corrector.lifetime)
-        rig = Rig(*(pool[name] for name in Rig._fields)) if self.rigs else None
-        now = corrector.evidence(pool["guess"], pool["data"], physics, rig).images
-        if "first" in pool:
-            pool["first"][places] = corrector.overview(now[places])
-        else:
-            pool["first"] = corrector.overview(now)
-        chi_hat = corrector.correct(pool["guess"], pool["first"], now, self.global_step)
-        chi_hat = chi_hat if rig is None else chi_hat * rig.domain
-        pool["guess"] = bounded(chi_hat.detach())
-        return chi_hat, Batch(physics, **{name: pool[name] for name in KNOWN if name in pool})
+        count, corrector = len(samples.seeds), self.corrector
+        self._enter(self._admit(samples), count)
+        trained = REPLAY * corrector.lifetime * count
+        chosen = torch.randperm(self.filled)[torch.arange(trained) % self.filled].to(self.device)
+        scenes = {name: values[chosen] for name, values in self.pool.items()}
+        chi_hat = corrector.correct(
+            scenes["guess"], scenes["first"], scenes["now"], self.global_step
+        )
+        chi_hat = chi_hat * scenes["domain"] if self.rigs else chi_hat
+        moving = slice(min((corrector.lifetime - 1) * count, self.filled))
+        self.advance(chosen[moving], bounded(chi_hat[moving].detach()))
+        assert self.physics is not None
+        return chi_hat, Batch(self.physics, **{n: scenes[n] for n in KNOWN if n in scenes})
 
-    def _places(self, count: int) -> Tensor:
-        return torch.randperm(count * self.corrector.lifetime)[:count].to(self.device)
+    def advance(self, places: Tensor, guess: Tensor) -> None:
+        """Give those scenes of the pool a new guess, and its evidence."""
+        if len(places):
+            names = ["data", *(Rig._fields if self.rigs else ())]
+            scenes = {name: self.pool[name][places] for name in names} | {"guess": guess}
+            self.pool["guess"][places], self.pool["now"][places] = guess, self._evidence(scenes)
+
+    def _evidence(self, scenes: dict[str, Tensor]) -> Tensor:
+        assert self.physics is not None
+        rig = Rig(*(scenes[name] for name in Rig._fields)) if self.rigs else None
+        return self.corrector.evidence(scenes["guess"], scenes["data"], self.physics, rig).images
+
+    def _enter(self, scenes: dict[str, Tensor], count: int) -> None:
+        """Into free places, or once there are none, into random ones."""
+        size = TURNOVER * count
+        free = torch.arange(self.filled, size)
+        places = (free if len(free) else torch.randperm(size))[:count].to(self.device)
+        for name, values in scenes.items():
+            if name not in self.pool:
+                shape = (size, *values.shape[1:])
+                devices.fits("the pool of guesses", 2 * TURNOVER * values.nbytes, self.device)
+                self.pool[name] = values.new_empty(shape)
+            self.pool[name][places] = values
+        self.filled = min(self.filled + count, size)
 
     def _admit(self, samples: Samples) -> dict[str, Tensor]:
         """What the pool keeps of new scenes."""
@@ -73,4 +94,6 @@ class OnOwnGuesses(Reconstructor):
             if samples.snr is not None:
                 data = noisy(data, DATA, samples.snr, samples.seeds, rig.mask)
         empty = data.new_zeros(len(data), *(batch.physics.geometry.pixels,) * 2)
-        return kept | {"data": data, "guess": empty}
+        kept |= {"data": data, "guess": empty}
+        now = self._evidence(kept)
+        return kept | {"first": self.corrector.overview(now), "now": now}

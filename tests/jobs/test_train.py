@@ -149,3 +149,21 @@ def test_from_a_users_rig_and_maps_to_an_image(fork):
     fork("invert", *files, "method=network")
     with h5py.File(fork.folder / name / "image/result.h5") as file:
         np.testing.assert_allclose(file["eps_r"], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("physics", "loss"),
+    [
+        *(("polarisation=TE", loss) for loss in ("contrast", "current", "field")),
+        ("phaseless=true", "field"),
+    ],
+)
+def test_other_physics_trains_with_no_code_of_its_own(fork, physics, loss):
+    options = (f"geometry.{physics}", f"loss={loss}", "trainer.epochs=6", "output=run")
+    fork("train", *(option for option in TINY if "epochs" not in option), *options)
+    history = pd.read_csv(fork.folder / "run/history.csv")["train/loss"]
+    geometry = load_network(fork.folder / "run/model.ckpt").geometry
+    assert history.iloc[-1] < history.iloc[0] and (
+        geometry.phaseless or geometry.polarisation == "TE"
+    )
+    assert all(math.isfinite(row["mse"]["mean"]) for row in results(fork.folder / "run"))

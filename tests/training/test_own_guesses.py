@@ -58,22 +58,24 @@ def test_its_later_rounds_mend_its_first(sets, tmp_path):
     assert rounds[-1][1].mean() < 0.75 * rounds[0][1].mean()
 
 
-def test_a_batch_replaces_its_share_of_the_pool_and_the_rest_keep_their_guesses(sets):
+def test_the_pool_fills_and_turns_over_and_each_guess_keeps_its_own_evidence(sets, monkeypatch):
+    monkeypatch.setattr("isp.training.own_guesses.TURNOVER", 3)
     training = module(FieldLoss())
     torch.nn.init.normal_(training.corrector.net.unet.head.weight, std=0.01)
     batches = ScatteringData(*sets, FieldLoss.needs, 30, 4, False, 0, 0, False).train
-    training.predict(batches[0, [0, 1, 2, 3]])
-    before = {name: values.clone() for name, values in training.pool.items()}
-    seen = []
-    training.corrector.correct = lambda guess, first, *_: seen.append((guess, first)) or guess
-    _, batch = training.predict(batches[0, [4, 5, 6, 7]])
-    guess, first = seen[0]
-    new = (batch.chi != before["truth"]).flatten(1).any(1)
-    assert new.sum() == 4 and not guess[new].any() and guess[~new].any()
-    assert torch.equal(guess[~new], before["guess"][~new])
-    assert (first != before["first"]).flatten(1).any(1).tolist() == new.tolist()
-    exact = isp.Physics(RIG).solve(batch.chi).e_tot
-    torch.testing.assert_close(batch.e_tot, exact, rtol=0, atol=1e-4)
+    for step, filled in enumerate([4, 8, 12, 12]):
+        chi_hat, batch = training.predict(batches[0, list(range(4 * step, 4 * step + 4))])
+        assert training.filled == filled and len(chi_hat) == 2 * 3 * 4
+    pool, physics = training.pool, isp.Physics(RIG)
+    held = (pool["truth"][:, None] == sets[0].read("chi", range(16))).flatten(2).all(2).any(0)
+    assert held.sum() == 12 and held[12:].all() and pool["guess"].flatten(1).any(1).sum() >= 8
+    now, first = (
+        training.corrector.evidence(guess, pool["data"], physics).images
+        for guess in (pool["guess"], 0 * pool["guess"])
+    )
+    torch.testing.assert_close(pool["now"], now, rtol=0, atol=0.02)
+    torch.testing.assert_close(pool["first"], training.corrector.overview(first))
+    torch.testing.assert_close(batch.e_tot, physics.solve(batch.chi).e_tot, rtol=0, atol=1e-4)
 
 
 def test_a_resumed_run_on_random_rigs_is_the_uninterrupted_one(sets, tmp_path, monkeypatch):
