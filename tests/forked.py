@@ -24,6 +24,7 @@ GEOMETRY = (
     "geometry.receivers.count=8",
 )
 RIG = isp.Geometry(0.075, 0.1, 16, isp.ring(4, 0.75), isp.ring(8, 0.75))  # the same
+AS_READ = RIG.replace(mask=~RIG.self_terms)  # from a file
 DATA = ("data=disks", "data.train=8", "data.val=2", "data.test=3", "data.scenes.eps_r=[1.2,2]")
 TINY = (*GEOMETRY, *DATA, "model.widths=[4,8]", "batch_size=4", "trainer.epochs=2")
 

@@ -50,7 +50,7 @@ class Search:
 
     def solve(self, scene: Problem, wary: bool = False) -> Fit:
         """If `wary` and outliers show, the answer is a rough one, to be judged by and redone."""
-        geometry, plain = scene.physics.geometry, scene.physics.material == Material()
+        geometry, plain = scene.physics.geometry, type(scene.physics.material) is Material
         dispersive = scene.made_of(Dispersion.none(geometry))
         fit = self._solve(dispersive if plain and geometry.dispersive else scene, wary)
         if not (plain and fit.history) or isinstance(fit.material, WithMetal):

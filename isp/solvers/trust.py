@@ -195,7 +195,7 @@ def _about_the_coverage(scene: Problem, fit: Linearised) -> Iterator[str]:
         yield (
             "an object is too small for the data to fix its permittivity, which may be far "
             "higher: a resonant rod scatters alike. Add frequencies well apart"
-        )
+        ) + ". Such rods also stand in for an object past the domain's edge" * (not explained)
 
 
 def _fewest_antennas(geometry: Geometry) -> int:

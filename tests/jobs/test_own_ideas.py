@@ -10,7 +10,7 @@ import torch
 import isp
 from isp.data.checkpoints import load_network
 from isp.scenes import Disks, draw
-from tests.forked import DATA, GEOMETRY, RIG, TINY
+from tests.forked import AS_READ, DATA, GEOMETRY, RIG, TINY
 
 SHORT = [option for option in TINY if not option.startswith(("geometry", "model"))]
 CODE = {
@@ -172,7 +172,7 @@ def test_a_network_learns_from_measurements_alone(fork, scans):
     options = (
         "loss=measurement",
         "trainer.epochs=20",
-        "optimizer.method.lr=0.02",
+        "optimizer.method.lr=0.01",
         "callbacks=best_checkpoint",
     )
     fork(*scans, *options, "output=run")
@@ -183,7 +183,7 @@ def test_a_network_learns_from_measurements_alone(fork, scans):
     assert history["val/loss"].min() < history["val/loss"][0] / 2
     assert network["misfit"]["mean"] < 0.8 * bp["misfit"]["mean"]
     assert (network["test_snr"], network["count"], "mse" in network) == (None, 4, False)
-    assert load_network(fork.folder / "run/model.ckpt").geometry == RIG
+    assert load_network(fork.folder / "run/model.ckpt").geometry == AS_READ
     again = "data=measurements", "data.folder=scans", "solvers=[born,run/model.ckpt]"
     assert "misfit less born's" in fork("evaluate", *again, "output=again")
     assert results(fork.folder / "again")[1]["misfit"] == network["misfit"]

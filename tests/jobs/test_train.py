@@ -13,7 +13,7 @@ from isp.data.checkpoints import load_network
 from isp.jobs import build
 from isp.models import Network
 from isp.options import CONF
-from tests.forked import DATA, RIG, TINY, contents, same_training
+from tests.forked import AS_READ, DATA, RIG, TINY, contents, same_training
 
 
 def results(folder):
@@ -138,7 +138,7 @@ def test_from_a_users_rig_and_maps_to_an_image(fork):
     mine = f"geometry={name}/rig.yaml", "data=maps", f"data.scenes.path={name}/maps.npz"
     places = f"output={name}/run", f"data_dir={name}/data"
     fork("train", *mine, *places, "model.widths=[4,8]", "trainer.epochs=1", "test_snr=null")
-    assert load_network(fork.folder / name / "run/model.ckpt").geometry == RIG
+    assert load_network(fork.folder / name / "run/model.ckpt").geometry == AS_READ
     assert results(fork.folder / name / "run")[1]["count"] == 2
 
     with h5py.File(fork.folder / name / "run/examples.h5") as file:

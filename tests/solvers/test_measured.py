@@ -50,11 +50,9 @@ def test_a_wrong_convention_and_a_small_domain_are_reported(shared_data, name, o
 
 
 def test_the_metal_rectangle(shared_data):
-    geometry, _, data = fresnel(
-        shared_data, "rectTM_cent", frequencies=[4, 8], size=0.06, pixels=26
-    )
+    geometry, _, data = fresnel(shared_data, "rectTM_cent")
     result = isp.reconstruct(geometry, data[0])
-    assert sides_of(geometry, result.metal) == pytest.approx([0.0127, 0.025], abs=0.0025)
+    assert sides_of(geometry, result.metal) == pytest.approx([0.0127, 0.025], abs=0.002)
     assert result.trusted
 
 
