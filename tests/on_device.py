@@ -56,18 +56,22 @@ def reconstruct(method, device):
     chi = disks(geometry)[: 1 if method in ("hybrid", "auto") else 2]
     data = isp.add_noise(geometry, isp.simulate(geometry, chi, 1).e_sca_mea, 30, seed=0)
     result = isp.reconstruct(geometry, data.to(device), method, **BRIEFLY.get(method, {}))
-    assert "misfit" in repr(result) and result.trusted.device.type == device.type
+    assert result.misfit.device.type == device.type
+    if method in ("auto", "bp"):  # the verdict is the same code for all, and slow on the stand-in
+        assert "misfit" in repr(result) and result.trusted.device.type == device.type
     return result.chi * isp.score(result.chi, chi.to(device))["ssim"][:, None, None]
 
 
 def lab(geometry, contrast, options, device):
-    """The default solver, on what a lab brings."""
+    """Gauss-Newton on what a lab brings, without the verdict, whose search would take minutes."""
     before, after = isp.simulate(geometry, disks(geometry, contrast), 1).e_sca_mea
     data = isp.add_noise(geometry, after, 30, seed=0)
     data = isp.total_field(geometry, data).abs() if "phaseless" in options else data
     options = options | {"reference": before.to(device)} if "reference" in options else options
-    result = isp.reconstruct(geometry, data.to(device), **options)
-    assert "misfit" in repr(result) and result.spectrum.device.type == device.type
+    result = isp.reconstruct(
+        geometry, data.to(device), "gauss_newton", **options, iterations=3, inner=4
+    )
+    assert result.noise.device.type == result.spectrum.device.type == device.type
     return result.metal.float() if result.metal.any() else result.chi * (1 + result.std.mean())
 
 
@@ -95,10 +99,11 @@ CASES = {
     "simulate-krylov": partial(simulate, "krylov", 1),
     "simulate-auto": partial(simulate, "auto", "auto"),
     **{method: partial(reconstruct, method) for method in METHODS},
-    "te": partial(lab, RING.replace(polarisation="TE"), 0.6, {}),
+    "te": partial(lab, RING.replace(polarisation="TE"), 0.6, {"hopping": False}),
     "phaseless": partial(lab, RING.replace(receivers=isp.ring(20, 2.5)), 0.6, {"phaseless": True}),
     "metal": partial(lab, RING, isp.METAL, {}),
-    "dispersion-and-change": partial(lab, TANK, 0.6, {"reference": True}),
+    "dispersion": partial(lab, TANK, 0.6, {"hopping": False}),
+    "change": partial(lab, RING, 0.2, {"reference": True, "hopping": False}),
     "knowledge": partial(lab, RING, 0.6, {"known": KNOWN, "start": 1.2, "bounds": (1, 3)}),
     "train-contrast": partial(train, losses.ContrastLoss(), "Unrolled", "BackPropagation"),
     "train-current": partial(train, losses.CurrentLoss(), "ResidualUNet", "SourceImages"),

@@ -196,7 +196,8 @@ class Contraction:
     def _at(self, coefficients: Tensor, fields: Tensor, r: Tensor | None = None) -> _Point:
         beta_j, w, data_error = self._split(fields)
         if r is None:
-            overlap, power = contrast_fit(*(f.reshape(-1, self.pixels**2) for f in (beta_j, w)), 0)
+            shape = (-1, self.pixels**2)
+            overlap, power = contrast_fit(beta_j.reshape(shape), w.reshape(shape), 0)
             overlap -= overlap.real.clamp(-self.area / 2, self.area / 2)  # the soft threshold
             r = self._bounded(divide(overlap, power))
         state_error, data_error = torch.addcmul(beta_j, w, self._minus(r)), data_error * self.mask

@@ -57,7 +57,9 @@ def whitened(jacobian: Jacobian) -> tuple[Jacobian, Callable[[Tensor], Tensor]]:
             [detector.mixed(part, ops) for ops, part in jacobian.ops.zip(residual)]
         )
 
-    return replace(jacobian, detector=detector, diagonal=jacobian.image(sum(sensitivity))), whiten
+    return replace(
+        jacobian, detector=detector, diagonal=jacobian.image(torch.stack(sensitivity).sum(0))
+    ), whiten
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 
-from isp.report.figures import inversion, save_figure, scene_grid
+from isp.report.figures import save_figure, scene_grid
+from isp.report.inversion import inversion
 from isp.report.tables import write_csv, write_latex
 from tests.forked import RIG
 
@@ -26,9 +27,10 @@ def test_each_scene_has_its_own_truths_range_of_permittivity():
 
 
 def test_an_image_is_in_millimetres_and_any_title_is_drawn(tmp_path):
-    figure = inversion(
-        np.ones((16, 16), complex), np.ones((16, 16)), RIG, [0.0], r"$\nope$ é", ["$a^$"]
-    )
+    ones = np.ones((16, 16))
+    arrays = {"eps_r": ones + 0j, "metal": ones < 0, "std": ones, "frequency": 4e9}
+    arrays |= {"profile_points": np.eye(2) / 100, "profile": np.ones(2, complex)}
+    figure = inversion(arrays, RIG, r"$\nope$ é", ["$a^$"])
     save_figure(figure, tmp_path / "result.png")
     image = figure.axes[0].images[0]
     assert (list(image.get_extent()), image.origin) == ([-50, 50, -50, 50], "lower")
