@@ -13,7 +13,13 @@ TABLES = {
     for table in (
         *(ordinary.suite, ordinary.generated, ordinary.phaseless, ordinary.strong_austria),
         *(measured.solvers, measured.rod, measured.te_and_metal, measured.trained, tanks.tanks),
-        *(learned.hybrid, learned.austria, learned.rivals, learned.ablation, learned.refinement),
+        *(
+            learned.hybrid,
+            learned.austria,
+            learned.rivals,
+            learned.ablation,
+            learned.corrector_losses,
+        ),
         *(ideas.ideas, ideas.no_truth),
     )
 }
@@ -25,12 +31,13 @@ def main() -> None:
     parser.add_argument("tables", nargs="*", help=f"of {', '.join(TABLES)}; default: all")
     parser.add_argument("--output", type=Path, default=Path("outputs/accuracy"))
     parser.add_argument("--data-dir", type=Path, default=Path("data"))
+    parser.add_argument("--scenes", type=int, default=Runs.scenes, help="in a row of the hybrid's")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(TABLES):
         parser.error(f"there is no table {', '.join(sorted(unknown))}")
     if not arguments.public.is_dir():
         parser.error(f"{arguments.public} is not a folder")
-    runs = Runs(arguments.public, arguments.output, arguments.data_dir)
+    runs = Runs(arguments.public, arguments.output, arguments.data_dir, arguments.scenes)
     for name in arguments.tables or TABLES:
         table = pd.DataFrame(TABLES[name](runs)).fillna("")
         rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]

@@ -7,9 +7,10 @@ import numpy as np
 import isp
 from experiments.accuracy.runs import Runs, mean_and_interval
 from isp.data.results import read_arrays
+from isp.files import read_json
 from isp.scenes import Austria
 
-SCENES, FINE_SCENES, SHARED_SCENES = 500, 200, 24
+SCENES, SHARED_SCENES = 500, 24
 PAPERS_FOUR = ("contrast_clean", "contrast_5dB", "current_clean", "field_5dB")
 SHORT_RECIPE = (
     "experiment=best",
@@ -19,6 +20,13 @@ SHORT_RECIPE = (
     "model.widths=[32,48,64]",
     "batch_size=16",
     "trainer.epochs=3",
+)
+SMALL_CORRECTOR = (
+    "experiment=corrector",
+    *("geometry.size=0.21", "geometry.pixels=32"),
+    *("geometry.sources.count=20", "geometry.receivers.count=20"),
+    *("data.train=1200", "data.val=8", "data.test=8"),
+    *("model.widths=[32,48]", "trainer.epochs=1"),
 )
 ABLATIONS = {
     "the recipe": [],
@@ -31,31 +39,37 @@ ABLATIONS = {
 
 
 def _rows(runs: Runs) -> dict[str, list[str]]:
-    return {
-        "digits-20dB": [*runs.digits(SCENES), "test_snr=20"],
-        "digits-5dB": [*runs.digits(SCENES), "test_snr=5"],
-        "digits-fine": [*runs.digits(FINE_SCENES), "data.oversample=2", "test_snr=20"],
-        "polygons": ["data=polygons", f"data.test={SCENES}", "test_snr=20"],
-        "letters": ["data=letters", f"data.test={SCENES}", "test_snr=20"],
+    many, few = runs.scenes, runs.scenes * 2 // 5
+    rigs = {
+        f"digits-{sources}x{receivers}": [
+            *(*runs.digits(few), "test_snr=20"),
+            *(f"geometry.sources.count={sources}", "geometry.sources.radius=0.45"),
+            *(f"geometry.receivers.count={receivers}", "geometry.receivers.radius=0.6"),
+        ]
+        for sources, receivers in ((40, 60), (24, 48), (16, 32))
     }
+    return {
+        "digits-20dB": [*runs.digits(many), "test_snr=20"],
+        "digits-5dB": [*runs.digits(many), "test_snr=5"],
+        "digits-fine": [*runs.digits(few), "data.oversample=2", "test_snr=20"],
+        "polygons": ["data=polygons", f"data.test={many}", "test_snr=20"],
+        "letters": ["data=letters", f"data.test={many}", "test_snr=20"],
+    } | rigs
 
 
 def hybrid(runs: Runs) -> Iterator[dict[str, str]]:
     for name, options in _rows(runs).items():
-        network, refined = (
-            runs.evaluate(f"{solver}/{name}", f"solver={solver}", *options)
-            for solver in ("network", "hybrid")
-        )
-        trusted = refined.trusted.astype(bool)
+        scores = runs.evaluate(f"hybrid/{name}", "solver=hybrid", *options)
+        trusted = scores.trusted.astype(bool)
+        timing = read_json(runs.output / "hybrid" / name / "timing.json")
         yield {
-            "scenes": f"{len(refined)} {name}",
-            "network": mean_and_interval(network.mse),
-            "hybrid": mean_and_interval(refined.mse),
-            "median": f"{refined.mse.median():.4f}",
-            "worst": f"{refined.mse.max():.2f}",
-            "SSIM": mean_and_interval(refined.ssim),
+            "scenes": f"{len(scores)} {name}",
+            "MSE": mean_and_interval(scores.mse),
+            "median": f"{scores.mse.median():.4f}",
+            "SSIM": f"{scores.ssim.mean():.3f}",
             "trusted": f"{trusted.mean():.0%}",
-            "MSE if trusted": f"{refined.mse[trusted].mean():.4f}",
+            "MSE if trusted": f"{scores.mse[trusted].mean():.4f}",
+            "time": f"{timing['seconds_per_scene']['hybrid']:.1f} s",
         }
 
 
@@ -116,16 +130,17 @@ def ablation(runs: Runs) -> Iterator[dict[str, str]]:
         }
 
 
-def refinement(runs: Runs) -> Iterator[dict[str, str]]:
-    """The steps from the shipped network to the hybrid, on the first test digits at 20 dB."""
-    options = [*runs.digits(96), "test_snr=20"]
-    steps = {
-        "one view": ["solver.views=1"],
-        "eight views": [],
-        "refined from one start": ["solver=hybrid", "solver.attempts=1"],
-    }
-    for label, changes in steps.items():
-        scores = runs.evaluate(f"steps/{label.replace(' ', '_')}", *changes, *options)
-        yield {"step": label, "MSE": mean_and_interval(scores.mse)}
-    scores = runs.evaluate("hybrid/digits-20dB", "solver=hybrid", *_rows(runs)["digits-20dB"])
-    yield {"step": "further starts", "MSE": mean_and_interval(scores.mse[:96])}
+def corrector_losses(runs: Runs) -> Iterator[dict[str, str]]:
+    """A small corrector from scratch under each loss, scored on validation digits."""
+    base = None
+    for loss in ("contrast", "current", "field", "root"):
+        checkpoint = runs.train(f"corrector/{loss}", *SMALL_CORRECTOR, f"loss={loss}")
+        options = [f"checkpoint={checkpoint}", "split=val", "data.val=200", "test_snr=20"]
+        scores = runs.evaluate(f"corrector/{loss}/scores", *options)
+        base = scores if base is None else base
+        yield {
+            "loss": loss,
+            "MSE": mean_and_interval(scores.mse),
+            "paired difference": mean_and_interval(scores.mse - base.mse),
+            "SSIM": f"{scores.ssim.mean():.2f}",
+        }

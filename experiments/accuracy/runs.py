@@ -17,6 +17,7 @@ class Runs:
     public: Path
     output: Path
     data_dir: Path
+    scenes: int = 500
 
     @property
     def mnist(self) -> Path:

@@ -20,7 +20,8 @@ def run(config: DictConfig, device: torch.device) -> None:
     chosen = solvers.several(config) if comparing else [solvers.single(config)]
     networks = [network for one in chosen if (network := one.network) is not None]
     split = checks.choice("split", config.split, SPLITS)
-    (scenes,) = build.sets(config, [split], networks[0].geometry if networks else None)
+    rig = next((one.rig for one in chosen if one.rig), None)
+    (scenes,) = build.sets(config, [split], rig)
     require_scorable(scenes.geometry.pixels)
     chosen = [one.settled(scenes.geometry) for one in chosen]
     names = [one.name for one in chosen]

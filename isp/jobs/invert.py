@@ -103,8 +103,8 @@ def _output(
 @progress.shown("Reading")
 def _read(config: DictConfig, chosen: solvers.Chosen) -> Measurement:
     options, geometry = build.reading(config), config.geometry.path
-    if config.checkpoint is not None and (network := chosen.network):
-        geometry, own = geometry or network.geometry, network.geometry
+    if config.checkpoint is not None and (own := chosen.rig):
+        geometry = geometry or own
         # A network expects the self terms that it was trained on, but a raw scan's are reflections.
         if (own.mask & own.self_terms).any() and config.empty is None:
             options.setdefault("self_terms", True)

@@ -14,7 +14,8 @@ from isp.jobs.code import own_code
 from isp.jobs.launch import given
 from isp.models import Network
 from isp.physics.geometry import Geometry
-from isp.solvers import Auto, Learned, Solver
+from isp.solvers import Auto, Hybrid, Learned, Solver
+from isp.solvers.correction import for_any_rig
 from isp.solvers.learned import SHIPPED
 
 CHECKPOINTS = (".ckpt", ".safetensors")
@@ -31,6 +32,13 @@ class Chosen(NamedTuple):
     @property
     def network(self) -> Network | None:
         return None if (learned := self._learned) is None else learned.network
+
+    @property
+    def rig(self) -> Geometry | None:
+        """The one geometry that it serves, if it serves only one."""
+        network = self.network
+        shipped_hybrid = isinstance(self.solver, Hybrid) and self.solver.checkpoint is None
+        return None if not network or shipped_hybrid or for_any_rig(network) else network.geometry
 
     @property
     def _learned(self) -> Learned | None:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from isp.physics.jacobian import Jacobian
-from isp.physics.material import Dispersion
+from isp.physics.material import Dispersion, Material
+from isp.solvers.base import Problem
 
 SPREAD = 1.0  # of a coefficient, before the data are heard. A conductor's is 1
 RIDGE = 1e-5  # of the data's mean curvature, as the spectra are nearly alike in a narrow band
@@ -45,6 +46,14 @@ class Eliminated:
 
     def _best(self, change: Tensor) -> Tensor:
         return -torch.addmv(self.slope, self.coupling, _rows(change[None])[0])
+
+
+def as_dispersive(scene: Problem) -> Problem:
+    """In a background that disperses, an object of no given material has a law of its own."""
+    geometry = scene.physics.geometry
+    if geometry.dispersive and type(scene.physics.material) is Material:
+        return scene.made_of(Dispersion.none(geometry))
+    return scene
 
 
 def penalty(law: object) -> float:

@@ -1,48 +1,57 @@
-"""The network's output, refined against the measurements."""
+"""A first guess, corrected by a network, and refined against the measurements."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from isp import checks
+from isp.models import Corrector, Network
 from isp.physics.arrays import abs2, divide, rms
-from isp.physics.green import DATA
-from isp.physics.noise import noisy
+from isp.physics.geometry import Geometry
 from isp.physics.physics import Physics
 from isp.solvers import trust
-from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem, Solution
+from isp.solvers.base import Findings, Problem, Solution
+from isp.solvers.correction import corrections, require_suited, shipped_corrector, unsuited
+from isp.solvers.dispersion import as_dispersive
 from isp.solvers.gauss_newton import GaussNewton
-from isp.solvers.learned import ALL_VIEWS, Learned
+from isp.solvers.learned import ALL_VIEWS, Learned, mismatch
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings, Tikhonov, stacked
-from isp.solvers.measures import dilated
+from isp.solvers.measures import dilated, distance, overdetermined
+from isp.solvers.search import SAME
 
 SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
-OPEN = replace(POLISH, lossy=True, reweighting=torch.inf)
 TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
-SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the network's certainty
-PROBES, PROBE_GAIN = 12, 0.35
-FAINT = 0.08  # share of the largest contrast, below which the network's output is background
-FAINT_PART = 0.03  # share of all contrast, from which what was left out may be an object
-LOSSY = 0.03  # share of the output's norm in Im chi, from which the target counts as lossy
-WEAK = 1.0  # contrast below which Gauss-Newton needs no network
+SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the guess's certainty
+ROUNDS, FEW_ROUNDS = (
+    10,
+    4,
+)  # of the corrector in an attempt, and in the first after a network's guess
+AVERAGED = 2  # of the last rounds, each of which saw another view
+# A guess that stays wrong mostly has the right shape and a turn of phase too many or too few. So
+# each attempt goes on from the one before, with its contrast times the next of these.
+SCALES = (1.0, 1.25, 0.65, 1.2, 0.8)
+FAINT = 0.08  # share of the largest contrast, below which a guess is background
+WIDE = 3  # cells that a wide part reaches to each side
+LOSSY = 0.03  # share of a guess's norm in Im chi, from which the target counts as lossy
+WEAK = 0.3  # contrast below which a guess is mostly the network's own error, and is not needed
 GRID_ERROR = 0.1  # what the paper's coarse grid can leave of a strong object's field
 WORTH_SEARCHING, WORTH_POLISHING = 0.45, 0.3  # misfits beyond the noise
 
 
 @dataclass(frozen=True)
 class Hybrid(Learned):
-    """Gauss-Newton from the network's output, kept as far as the data support it.
+    """A first guess, rounds of the corrector, and Gauss-Newton, until that explains the data.
 
-    A refinement that explains the data down to their noise is the answer. Otherwise the scene
-    starts again elsewhere, and if no attempt succeeds it gets their mean and is not trusted.
+    The first guess is the network's, if it was trained for this geometry, and else the corrector's
+    own. A scene that no attempt explains keeps the corrector's image, and is not trusted.
 
     Args:
-        attempts: most starts a scene.
+        attempts: most refinements a scene, with more rounds before each.
     """
 
     views: int | None = ALL_VIEWS
@@ -52,6 +61,12 @@ class Hybrid(Learned):
         super().__post_init__()
         checks.integer("attempts", self.attempts)
 
+    def require(self, geometry: Geometry) -> None:
+        if self.checkpoint is not None:
+            super().require(geometry)
+        else:
+            require_suited("the shipped corrector", shipped_corrector(), geometry)
+
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
         problem = Problem.of(physics, e_sca_mea, snr)
         self.require(problem.physics.geometry)
@@ -59,87 +74,80 @@ class Hybrid(Learned):
         return stacked(list(map(self.solve, problem.scenes())))
 
     def solve(self, scene: Problem) -> Fit:
-        views = self.predictions(scene.physics, scene.data[None])[0]
-        # Under one cell a wavelength, a view can only be the network's failure on unfamiliar data.
-        resolved = scene.physics.geometry.cells_per_wavelength**2
-        views = torch.where(views.abs().amax((1, 2), keepdim=True) < resolved, views, 0)
-        mean = scene.physics.project(views.mean(0))
-        if not mean.any():
-            return GaussNewton().solve(scene)
-        region = dilated(mean.abs() > FAINT * mean.abs().max()) > 0
-        attempts = self._attempts(scene, views, mean * region, region)
-        best = min(attempts, key=lambda attempt: attempt.misfit)
-        faint = mean * (~region & (mean.abs() > FAINT / 4 * mean.abs().max()))
-        wide = faint.abs().sum() > FAINT_PART * mean.abs().sum()
-        if wide and not _supported(best):
-            # A wide faint part scatters too much to be left for the last polish.
-            opened = LevenbergMarquardt(OPEN, scene, best.chi + faint, best.history)
-            best = opened if _supported(opened.run(SEARCH_STEPS)) else best
-        fit = best.fit
-        if _supported(best):  # the network's own view counts as a second start
-            fit = fit._replace(converged=True, findings=Findings(1, None))
-        if mean.abs().max() < WEAK and not scene.explains(best.misfits):
-            return min(fit, GaussNewton().solve(scene), key=lambda one: float(rms(one.misfit)))
-        if _supported(best):
-            return fit
-        average = torch.stack([attempt.chi for attempt in attempts]).mean(0)
-        return LevenbergMarquardt(OPEN, scene, average, best.history).fit
+        scene, seen, fits = as_dispersive(scene), [], []
+        # The guess counts as a second start, unless the data are so few that many images fit.
+        sure = self.checkpoint is not None or overdetermined(scene.physics.geometry)
+        for guesses in islice(self._guesses(scene), self.attempts):
+            if guesses.abs().max() < WEAK or not scene.data.any():
+                return GaussNewton().solve(scene)
+            seen.append(guesses)
+            fits.append(_refined(scene, guesses).fit)
+            best = min(fits, key=_misfit)
+            near = scene.explains(best.misfit, GRID_ERROR)
+            # What it leaves is the grid's error if it comes back after a change of scale.
+            returns = sum(distance(fit.chi, best.chi) < SAME / 2 for fit in fits[1:]) > 1
+            if scene.explains(best.misfit) or (near and returns):
+                return best._replace(converged=True, findings=Findings(1, None) if sure else None)
+        if near:
+            return best
+        mean = torch.cat(seen).mean(0)
+        return LevenbergMarquardt(replace(POLISH, lossy=True), scene, mean, best.history).fit
 
-    def _attempts(
-        self, scene: Problem, views: Tensor, mean: Tensor, region: Tensor
-    ) -> list[LevenbergMarquardt]:
-        # The network is least certain where its views differ, and in proportion to the contrast.
-        variance = abs2(views - views.mean(0)).mean(0) + (0.15 * dilated(mean.abs())) ** 2
-        certainty = divide(region, variance + 1e-4 * abs2(mean).max())
-        lossy = bool(mean.imag.norm() > LOSSY * mean.norm())
-        search, polish = (
-            replace(stage, lossy=lossy, region=region, tikhonov=Tikhonov(mean, weight * certainty))
-            for stage, weight in ((SEARCH, SEARCH_WEIGHT), (POLISH, POLISH_WEIGHT))
-        )
-        # Last, any cell may change in any way, for a faint part or a loss that the network missed.
-        stages = [polish, replace(polish, region=None, lossy=True)]
+    def _guesses(self, scene: Problem) -> Iterator[Tensor]:
+        """For each attempt, a few alike maps (K, N, N), which differ where they are uncertain."""
+        geometry, start = scene.physics.geometry, None
+        corrector = self._corrector(geometry)
+        suited = self.checkpoint is not None or not mismatch(self.network.geometry, geometry)
+        if suited and corrector is not self.network:
+            views = self.predictions(scene.physics, scene.data[None])[0]
+            # Under one cell a wavelength, a view can only be a failure on unfamiliar data.
+            sane = views.abs().amax((1, 2), keepdim=True) < geometry.cells_per_wavelength**2
+            start = (views := torch.where(sane, views, 0)).mean(0)
+            if self.checkpoint is not None:  # it knows this rig's scenes better than the corrector
+                yield views
+        if corrector is None:
+            return
+        for attempt, scale in enumerate(cycle(SCALES)):
+            count = FEW_ROUNDS if attempt == 0 and start is not None else ROUNDS
+            rounds = list(islice(corrections(corrector, scene, start, attempt), count))
+            yield torch.stack(rounds[-AVERAGED:])
+            start = scale * rounds[-1]
 
-        attempts = []
-        for start in islice(self._starts(scene, views, mean, region), self.attempts):
-            descent = LevenbergMarquardt(search, scene, start).run(TRIAL_STEPS)
-            if descent.unexplained < WORTH_SEARCHING:
-                descent.run(SEARCH_STEPS)
-            for stage in stages:
-                if descent.unexplained > WORTH_POLISHING:
-                    break
-                descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history)
-                if scene.explains(descent.run(POLISH_STEPS).misfits):
-                    break
-            attempts.append(descent)
-            if _supported(descent):
-                break
-        return attempts
-
-    def _starts(
-        self, scene: Problem, views: Tensor, mean: Tensor, region: Tensor
-    ) -> Iterator[Tensor]:
-        """The sharpened mean; then, from one view after another, the best of a few probes.
-
-        A probe simulates a guess and shows that to the network. The network errs alike on alike
-        scenes, so the gap to its output on the real data says how to correct the guess.
-        """
-        yield _sharpened(mean)
-        physics = scene.physics
-        snr = -20 * rms(scene.noise.nan_to_num()).clamp(min=0.03).log10()
-        for attempt in count(1):
-            guess, probed = views[attempt % len(views)], []
-            for probe in range(attempt * PROBES, (attempt + 1) * PROBES):
-                guess = physics.project(guess) * region
-                state, view = physics.solve(_sharpened(guess), SOLVE_TOLERANCE), probe % len(views)
-                probed.append((float(rms(physics.misfit(state.data, scene.data))), state.x))
-                data = noisy(state.data[None], DATA, snr, [probe], physics.ops.mask)
-                gap = views[view] - self.predictions(physics, data, [view])[0, 0]
-                guess += PROBE_GAIN * torch.where(gap.abs() < 2 * views.abs().max(), gap, 0)
-            yield min(probed, key=lambda pair: pair[0])[1]
+    def _corrector(self, geometry: Geometry) -> Network | None:
+        if isinstance(self.network.model, Corrector):
+            return self.network
+        return None if unsuited(shipped_corrector().geometry, geometry) else shipped_corrector()
 
 
-def _supported(descent: LevenbergMarquardt) -> bool:
-    return descent.scene.explains(descent.misfits, GRID_ERROR)
+def _refined(scene: Problem, guesses: Tensor) -> LevenbergMarquardt:
+    """Gauss-Newton on the guesses' support, drawn to their mean, for as long as it has hope."""
+    mean = scene.physics.project(guesses.mean(0))
+    level = divide(mean.abs(), mean.abs().max())
+    plateau = dilated(-dilated(-level, WIDE), WIDE)  # a wide part scatters much even if it is faint
+    region = dilated((level >= FAINT) | (plateau >= FAINT / 3) | ~level.any()) > 0
+    # A guess is least certain where its fellows differ, and in proportion to the contrast.
+    variance = abs2(guesses - guesses.mean(0)).mean(0) + (0.15 * dilated(mean.abs())) ** 2
+    certainty = divide(region, variance + 1e-4 * abs2(mean).max())
+    lossy = bool(mean.imag.norm() > LOSSY * mean.norm())
+    search, polish = (
+        replace(stage, lossy=lossy, region=region, tikhonov=Tikhonov(mean, weight * certainty))
+        for stage, weight in ((SEARCH, SEARCH_WEIGHT), (POLISH, POLISH_WEIGHT))
+    )
+    descent = LevenbergMarquardt(search, scene, _sharpened(mean * region)).run(TRIAL_STEPS)
+    if descent.unexplained < WORTH_SEARCHING:
+        descent.run(SEARCH_STEPS)
+    # Last, any cell may change in any way, for a faint part or a loss that the guess missed.
+    for stage in (polish, replace(polish, region=None, lossy=True)):
+        if descent.unexplained > WORTH_POLISHING:
+            break
+        descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history)
+        if scene.explains(descent.run(POLISH_STEPS).misfits):
+            break
+    return descent
+
+
+def _misfit(fit: Fit) -> float:
+    return float(rms(fit.misfit))
 
 
 def _sharpened(chi: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from isp.models import Network
 from isp.physics.geometry import Geometry
 from isp.physics.physics import Physics
 from isp.physics.symmetry import symmetries
-from isp.solvers.base import Solution
+from isp.solvers.base import Problem, Solution
+from isp.solvers.correction import corrected, for_any_rig, require_suited
 
 SHIPPED = Path(__file__).parent.parent / "weights" / "paper.safetensors"
 ALL_VIEWS = 8
@@ -69,21 +70,20 @@ class Learned:
         return default if self.views is None else self.views
 
     def require(self, geometry: Geometry) -> None:
-        """Refuse a geometry other than the network's."""
-        if differences := mismatch(self.network.geometry, geometry):
+        """Refuse a geometry that the network was not trained for."""
+        if for_any_rig(self.network):
+            require_suited(self.checkpoint, self.network, geometry)
+        elif differences := mismatch(self.network.geometry, geometry):
             raise ValueError(
                 f"{self.checkpoint or 'the shipped network'} was trained for another geometry; "
                 f"it differs from this one in {', '.join(differences)}"
             )
 
-    def predictions(
-        self, physics: Physics, e_sca_mea: Tensor, chosen: Sequence[int] | None = None
-    ) -> Tensor:
-        """chi from each view, or from those `chosen`: (B, views, N, N)."""
+    def predictions(self, physics: Physics, e_sca_mea: Tensor) -> Tensor:
+        """chi from each view: (B, views, N, N)."""
         network = self.network.to(e_sca_mea.device)
         data = e_sca_mea * (network.geometry.amplitude / physics.geometry.amplitude)
         views = symmetries(network.geometry)[: self.view_count]
-        views = views if chosen is None else [views[index] for index in chosen]
         moved = torch.stack([view.measurements(data) for view in views], dim=1)
         chi = torch.cat([network(chunk) for chunk in moved.flatten(0, 1).split(IMAGES_AT_ONCE)])
         chi = chi.unflatten(0, moved.shape[:2])
@@ -93,4 +93,7 @@ class Learned:
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
         physics = Physics(physics, e_sca_mea)
         self.require(physics.geometry)
+        if for_any_rig(self.network) and mismatch(self.network.geometry, physics.geometry):
+            scenes = Problem.of(physics, e_sca_mea, snr).scenes()
+            return Solution(torch.stack([corrected(self.network, scene) for scene in scenes]))
         return Solution(self.predictions(physics, e_sca_mea).mean(1))

@@ -10,10 +10,24 @@ from isp.physics.arrays import divide
 from isp.physics.geometry import Geometry
 from isp.solvers.prior import differences
 
+PAIRS = 8  # independent ones a square wavelength: twice the values that resolve half a wavelength
+
 
 def side_in_wavelengths(geometry: Geometry) -> float:
     """The domain's, in the background at the highest frequency."""
     return geometry.pixels / geometry.cells_per_wavelength
+
+
+def least_side(geometry: Geometry) -> float:
+    """The same at the lowest frequency."""
+    return min(map(side_in_wavelengths, geometry.per_frequency))
+
+
+def overdetermined(geometry: Geometry) -> bool:
+    """Whether the pairs are so many for the domain that a wrong image seldom fits them."""
+    reciprocal = len(geometry.transceivers[0]) == geometry.data_shape[-2]
+    pairs = geometry.mask.sum((-2, -1)).min() / (2 if reciprocal else 1)
+    return bool(pairs >= PAIRS * least_side(geometry) ** 2)
 
 
 def phase(chi: Tensor, geometry: Geometry) -> Tensor:

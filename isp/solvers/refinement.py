@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from isp.physics.material import Dispersion, Material, WithMetal
+from isp.physics.material import Dispersion, Material
 from isp.solvers import measures, metal, outliers
 from isp.solvers.base import Findings, Problem
-from isp.solvers.dispersion import SPREAD
+from isp.solvers.dispersion import SPREAD, as_dispersive
 from isp.solvers.hopping import STEPS_A_HOP, hop, hops
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 from isp.solvers.search import MOST_MODEL_ERROR, TRIAL, TRIAL_STEPS, Minima, Starts, is_weak
@@ -50,12 +50,10 @@ class Search:
 
     def solve(self, scene: Problem, wary: bool = False) -> Fit:
         """If `wary` and outliers show, the answer is a rough one, to be judged by and redone."""
-        geometry, plain = scene.physics.geometry, type(scene.physics.material) is Material
-        dispersive = scene.made_of(Dispersion.none(geometry))
-        fit = self._solve(dispersive if plain and geometry.dispersive else scene, wary)
-        if not (plain and fit.history) or isinstance(fit.material, WithMetal):
+        fit = self._solve(as_dispersive(scene), wary)
+        if type(fit.material) is not Material or not fit.history:
             return fit
-        return self._with_dispersion(dispersive, fit) or fit
+        return self._with_dispersion(scene, fit) or fit
 
     def _with_metal(self, scene: Problem, minima: Minima) -> Fit | None:
         """No dielectric is so lossy as one that imitates metal, so metal need only fit as well."""
@@ -82,8 +80,9 @@ class Search:
         geometry = scene.physics.geometry
         eps_r = geometry.eps_background * (1 + fit.chi) * (fit.chi != 0)
         lossy = eps_r.imag.norm() > LOSSY * eps_r.norm()
-        if geometry.dispersive or len(fit.misfit) == 1 or scene.explains(fit.misfit) or not lossy:
+        if len(fit.misfit) == 1 or scene.explains(fit.misfit) or not lossy:
             return None
+        scene = scene.made_of(Dispersion.none(geometry))
         descent = LevenbergMarquardt(self.settings, scene, fit.chi, fit.history)
         if descent.run(STEPS_A_HOP).unexplained > COLLAPSED * scene.unexplained(fit.misfit):
             return None

@@ -56,7 +56,7 @@ def search_problem(scene: Problem) -> Problem:
     order = np.argsort(frequencies)
     octave = order[frequencies[order] < 2.1 * frequencies.min()]
     band = scene.at({int(octave[n]) for n in (0, len(octave) // 2, -1)})
-    side = measures.side_in_wavelengths(geometry) * frequencies.min() / frequencies.max()
+    side = measures.least_side(geometry)
     pixels = max(round(SEARCH_CELLS * side), FEWEST_PIXELS)
     return band.on(pixels) if pixels < 0.75 * geometry.pixels else band
 

@@ -1,4 +1,4 @@
-"""The starts that need no training, each a family for `isp.solvers.search`."""
+"""The starts of the default solver, each a family for `isp.solvers.search`."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from isp.solvers.contraction import CIE, FILLS, until_fitted
 from isp.solvers.contrast_source import CSI
+from isp.solvers.correction import corrected, shipped_corrector, unsuited
 from isp.solvers.measures import resized, side_in_wavelengths
 from isp.solvers.sampling import uniform_starts
 from isp.solvers.search import CONFIRMED, Candidate, Minima, Starts
@@ -28,6 +29,13 @@ def empty(minima: Minima) -> Iterator[Tensor]:
 def given(chi: Tensor) -> Starts:
     """The family of one map, from any grid."""
     return lambda minima: [resized(chi, minima.geometry.pixels)]
+
+
+def learned(minima: Minima) -> Iterator[Tensor]:
+    """The shipped corrector's image, on a rig that it serves."""
+    scene, network = minima.lowest, shipped_corrector()
+    if not unsuited(network.geometry, scene.physics.geometry):
+        yield corrected(network, scene)
 
 
 def uniform(minima: Minima) -> Iterator[Tensor]:
@@ -72,3 +80,4 @@ def contrast_source(minima: Minima) -> Iterator[Tensor]:
 
 
 TRAINING_FREE = (empty, uniform, contraction)
+ALL = (empty, learned, uniform, contraction)

@@ -110,8 +110,11 @@ def _about_the_fit(scene: Problem, fit: Linearised, left: str, searched: bool) -
     # By the median frequency, as calibration often fails at the ends of a band.
     middle = excess.index(median_low(excess))
     poor = excess[middle] > POOR_FIT
-    quick = measures.side_in_wavelengths(scene.physics.geometry) <= LARGE
-    fault = other_polarisation(scene, fit.chi) if poor or quick else None
+    # A large, strong object takes long to try in the other polarisation.
+    quick = measures.least_side(scene.physics.geometry) <= LARGE or (
+        poor and is_weak(fit.chi, scene)
+    )
+    fault = other_polarisation(scene, fit.chi) if quick else None
     fault = fault or (diagnosis(scene, fit.chi) if poor else None)
     cause = partial(_other_cause, scene, fit, searched)
     if excess[middle] > MAX_UNEXPLAINED:

@@ -40,6 +40,13 @@ class OnOwnGuesses(Reconstructor):
     def corrector(self) -> Corrector:
         return self.network.model
 
+    def on_train_start(self) -> None:
+        # Saturated gates give subnormal gradients, which slow a CPU's convolutions by a third.
+        torch.set_flush_denormal(True)
+
+    def teardown(self, stage: str) -> None:
+        torch.set_flush_denormal(False)
+
     def on_train_epoch_start(self) -> None:
         self.pool, self.filled = {}, 0
 
