@@ -1,6 +1,6 @@
 """The shipped network and the hybrid: their errors, their rivals, and where the gain comes from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -115,32 +115,29 @@ def rivals(runs: Runs) -> Iterator[dict[str, str]]:
 
 def ablation(runs: Runs) -> Iterator[dict[str, str]]:
     """One change at a time to a short run of the recipe, scored on validation digits."""
+    recipe = (*SHORT_RECIPE, f"data.folder={runs.mnist}")
+    return _paired(runs, "ablation", recipe, ABLATIONS, runs.digits(SCENES, "val"))
+
+
+def corrector_losses(runs: Runs) -> Iterator[dict[str, str]]:
+    """A small corrector from scratch under each loss, scored on validation digits."""
+    losses = {name: [f"loss={name}"] for name in ("contrast", "current", "field", "root")}
+    return _paired(runs, "corrector", SMALL_CORRECTOR, losses, ["split=val", "data.val=200"])
+
+
+def _paired(
+    runs: Runs, folder: str, recipe: Sequence[str], changes: dict[str, list[str]], scenes: list[str]
+) -> Iterator[dict[str, str]]:
+    """Train the recipe with each change, and compare it with the first on the same scenes."""
     base = None
-    for label, changes in ABLATIONS.items():
-        name = f"ablation/{label.replace(' ', '_')}"
-        checkpoint = runs.train(name, *SHORT_RECIPE, f"data.folder={runs.mnist}", *changes)
-        options = [f"checkpoint={checkpoint}", *runs.digits(SCENES, "val"), "test_snr=20"]
-        scores = runs.evaluate(f"{name}/scores", *options)
+    for label, options in changes.items():
+        name = f"{folder}/{label.replace(' ', '_')}"
+        checkpoint = runs.train(name, *recipe, *options)
+        scores = runs.evaluate(f"{name}/scores", f"checkpoint={checkpoint}", *scenes, "test_snr=20")
         base = scores if base is None else base
         yield {
             "change": label,
             "MSE": mean_and_interval(scores.mse),
             "paired difference": mean_and_interval(scores.mse - base.mse),
             "SSIM": f"{scores.ssim.mean():.3f}",
-        }
-
-
-def corrector_losses(runs: Runs) -> Iterator[dict[str, str]]:
-    """A small corrector from scratch under each loss, scored on validation digits."""
-    base = None
-    for loss in ("contrast", "current", "field", "root"):
-        checkpoint = runs.train(f"corrector/{loss}", *SMALL_CORRECTOR, f"loss={loss}")
-        options = [f"checkpoint={checkpoint}", "split=val", "data.val=200", "test_snr=20"]
-        scores = runs.evaluate(f"corrector/{loss}/scores", *options)
-        base = scores if base is None else base
-        yield {
-            "loss": loss,
-            "MSE": mean_and_interval(scores.mse),
-            "paired difference": mean_and_interval(scores.mse - base.mse),
-            "SSIM": f"{scores.ssim.mean():.2f}",
         }

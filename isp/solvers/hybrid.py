@@ -27,10 +27,7 @@ SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
 TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
 SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the guess's certainty
-ROUNDS, FEW_ROUNDS = (
-    10,
-    4,
-)  # of the corrector in an attempt, and in the first after a network's guess
+ROUNDS, FEW_ROUNDS = 10, 4  # of the corrector in an attempt; in the first, after a network's guess
 AVERAGED = 2  # of the last rounds, each of which saw another view
 # A guess that stays wrong mostly has the right shape and a turn of phase too many or too few. So
 # each attempt goes on from the one before, with its contrast times the next of these.
@@ -78,7 +75,8 @@ class Hybrid(Learned):
         # The guess counts as a second start, unless the data are so few that many images fit.
         sure = self.checkpoint is not None or overdetermined(scene.physics.geometry)
         for guesses in islice(self._guesses(scene), self.attempts):
-            if guesses.abs().max() < WEAK or not scene.data.any():
+            own = self.checkpoint is not None and not seen  # which may know weak scenes well
+            if (guesses.abs().max() < WEAK and not own) or not scene.data.any():
                 return GaussNewton().solve(scene)
             seen.append(guesses)
             fits.append(_refined(scene, guesses).fit)

@@ -17,9 +17,7 @@ from isp.training.rigs import RandomRigs
 
 KNOWN = [field.name for field in fields(Batch) if field.name != "physics"]
 REPLAY = 2  # guesses trained on for each that is simulated, which costs about as much
-TURNOVER = (
-    96  # steps that a scene stays in the pool: long enough that batches have little in common
-)
+TURNOVER = 96  # steps that a scene stays in the pool, so that batches have little in common
 
 
 class OnOwnGuesses(Reconstructor):
