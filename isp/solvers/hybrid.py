@@ -71,7 +71,8 @@ class Hybrid(Learned):
         return stacked(list(map(self.solve, problem.scenes())))
 
     def solve(self, scene: Problem) -> Fit:
-        scene, seen, fits = as_dispersive(scene), [], []
+        scene, fits = as_dispersive(scene), []
+        seen: list[Tensor] = []
         # The guess counts as a second start, unless the data are so few that many images fit.
         sure = self.checkpoint is not None or overdetermined(scene.physics.geometry)
         for guesses in islice(self._guesses(scene), self.attempts):
