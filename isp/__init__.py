@@ -1,6 +1,15 @@
 """Two-dimensional inverse scattering.
 
-The public names load on first use, so that a command answers `--help` without importing torch.
+Describe a set-up with a `Geometry`. `simulate` then gives the fields that an object scatters, and
+`reconstruct` recovers an object from measured fields, as a `Result`. `read_measurement` reads
+those fields from a lab's files.
+
+An object is a map of the relative permittivity eps_r, or of the contrast
+chi = eps_r / eps_background - 1. Maps are indexed [y, x], with both ascending. Units are SI, and
+fields follow exp(-iwt), so a positive imaginary part of eps_r is loss.
+
+In shapes, B counts scenes, F frequencies, S sources, R receivers, and N the cells along a side of
+the domain. [F,] marks an axis that is there only if the geometry lists its wavelengths.
 """
 
 from importlib import import_module
@@ -27,6 +36,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
+# The names load on first use, so that a command answers `--help` without importing torch.
 _HOMES = {
     "METAL": "physics.interfaces",
     "Debye": "physics.media",

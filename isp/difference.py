@@ -29,7 +29,7 @@ class Difference(Result):
 
     @property
     def change(self) -> Array:
-        """Of eps_r, (..., N, N)."""
+        """The change of eps_r since the reference, (..., N, N)."""
         return self._shaped(self.geometry.eps_background * self._chi)
 
     _shown = change

@@ -1,4 +1,5 @@
-"""The paper's losses, equations 11 and 14a-c.
+"""Losses for training. Equation numbers are those of "the paper": Liu, Roy, Prasad and Agarwal,
+IEEE Trans. Computational Imaging 8, 236 (2022).
 
 A loss is a callable `(chi_hat, batch) -> Loss`, or one that returns a scalar tensor to minimise.
 Its `needs` names the optional fields of `Batch` that it reads, and `supervised` is false if it
@@ -26,15 +27,25 @@ SOLVE_TOLERANCE = 1e-3  # of the measurement loss's forward solves, below any tr
 
 @dataclass
 class Batch:
-    """What is known of B scenes. The last four fields are None unless the loss needs them."""
+    """What a loss knows of B scenes. The last four fields are None unless the loss needs them.
+
+    Attributes:
+        physics: the set-up's `isp.Physics`.
+        e_sca_mea: the measurements, (B, [F,] S, R), with the very noise that the network saw.
+        truth: the true contrast, if there is one. Read it as `chi`.
+        intensity: the sum of |E_tot|^2 over sources and frequencies, (B, N, N).
+        j: the induced current, (B, [F,] S, N, N).
+        e_tot: the total field in the domain, (B, [F,] S, N, N).
+        e_sca_doi: the scattered field there, with noise at the training SNR.
+    """
 
     physics: Physics
-    e_sca_mea: Tensor  # (B, [F,] S, R), with the very noise that the network saw
-    truth: Tensor | None = None  # read it as `chi`
-    intensity: Tensor | None = None  # the sum of |E_tot|^2 over sources and frequencies, (B, N, N)
-    j: Tensor | None = None  # (B, [F,] S, N, N)
-    e_tot: Tensor | None = None  # (B, [F,] S, N, N)
-    e_sca_doi: Tensor | None = None  # (B, [F,] S, N, N), with noise at the training SNR
+    e_sca_mea: Tensor
+    truth: Tensor | None = None
+    intensity: Tensor | None = None
+    j: Tensor | None = None
+    e_tot: Tensor | None = None
+    e_sca_doi: Tensor | None = None
 
     @property
     def chi(self) -> Tensor:
@@ -45,12 +56,20 @@ class Batch:
 
     @property
     def ops(self) -> Green:
+        """Short for `physics.ops`."""
         return self.physics.ops
 
 
 class Loss(NamedTuple):
-    objective: Tensor  # what is minimised
-    terms: dict[str, Tensor]  # what is logged; "total" is the equation as printed
+    """What a loss returns.
+
+    Attributes:
+        objective: the scalar to minimise.
+        terms: scalars to log, by name. In the paper's losses, "total" is the equation as printed.
+    """
+
+    objective: Tensor
+    terms: dict[str, Tensor]
 
 
 def squared_norm(values: Tensor) -> Tensor:
@@ -70,7 +89,7 @@ def _whole_batch(**sums: Tensor) -> dict[str, Tensor]:
 
 @dataclass
 class ContrastLoss:
-    """||chi - chi_hat||^2 (14a), minimised per scene."""
+    """The squared error ||chi - chi_hat||^2 (14a), averaged over scenes."""
 
     needs: ClassVar[tuple[str, ...]] = ()
 
@@ -136,7 +155,7 @@ class _GuidedLoss:
 
 
 class CurrentLoss(_GuidedLoss):
-    """14b: Q = J and Q_hat = E_tot chi_hat.
+    """The current's error, 1/2 ||J - E_tot chi_hat||^2, plus beta times the contrast's (14b).
 
     As J = chi E_tot, both norms need only sum_s |E_tot|^2, one real image a scene.
     """
@@ -150,7 +169,10 @@ class CurrentLoss(_GuidedLoss):
 
 
 class FieldLoss(_GuidedLoss):
-    """14c: Q = E_sca_DOI and Q_hat = G_DOI (E_tot chi_hat), with the true E_tot."""
+    """The error of the scattered field in the domain, plus beta times the contrast's (14c).
+
+    The first is 1/2 ||E_sca_DOI - G_DOI (E_tot chi_hat)||^2, with the true E_tot.
+    """
 
     needs = ("e_tot", "e_sca_doi")
 

@@ -19,10 +19,13 @@ def require_scorable(pixels: int) -> None:
 
 @devices.full_precision()
 def score(chi_hat: Array, chi: Array) -> dict[str, Array]:
-    """For contrast maps (..., N, N), NumPy or torch, each of shape (...):
+    """Compare contrast maps `chi_hat` with the true `chi`, both (..., N, N), NumPy or torch.
+
+    It returns three scores, each of shape (...):
 
     - mse: the mean over cells of |chi_hat - chi|^2;
-    - ssim: of Re chi, in an 11 x 11 Gaussian window of sigma 1.5, with the data range fixed at 1;
+    - ssim: the structural similarity of Re chi, in an 11 x 11 Gaussian window of sigma 1.5, with
+      the data range fixed at 1;
     - relative_error: ||eps_hat - eps|| / ||eps||.
     """
     found, true = as_complex("chi_hat", chi_hat), as_complex("chi", chi)

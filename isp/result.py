@@ -41,7 +41,10 @@ def _solving(method: Callable[["Result"], T]) -> Callable[["Result"], T]:
 
 
 class Result:
-    """Its arrays are NumPy arrays or tensors, like the measurements. It prints as a summary.
+    """The image that `reconstruct` found, and how far to trust it. It prints as a summary.
+
+    Its arrays are NumPy arrays or tensors, like the measurements. In shapes, `...` stands for the
+    measurements' leading axes, which count scenes.
 
     Attributes:
         chi: the contrast, (..., N, N).
@@ -72,7 +75,7 @@ class Result:
 
     @property
     def frequency(self) -> float:
-        """The one nearest the band's middle, in Hz, to which the maps refer."""
+        """The frequency of the maps, in Hz. Of several, it is the nearest to the band's middle."""
         return self.geometry.frequencies[self.geometry.middle]
 
     @property
@@ -82,7 +85,7 @@ class Result:
 
     @property
     def conductivity(self) -> Array:
-        """w eps_0 Im eps_r, in S/m, (..., N, N)."""
+        """The conductivity w eps_0 Im eps_r, in S/m, (..., N, N)."""
         return conductivity(self.eps_r, self.frequency)
 
     @property
@@ -173,7 +176,7 @@ class Result:
 
     @property
     def trusted(self) -> Array:
-        """(...), true where there are no `doubts`."""
+        """Whether each scene is free of `doubts`, (...)."""
         return self._flags([not reasons for reasons in self.doubts])
 
     def __repr__(self) -> str:

@@ -15,8 +15,10 @@ from isp.physics.series import disk_series
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """Fields of shape `geometry.data_shape`, under exp(-iwt), on the scale of the geometry's
-    incident field, and zero at the pairs that were not measured.
+    """What `read_measurement` returns: a geometry, and calibrated fields for `reconstruct`.
+
+    The fields have the shape `geometry.data_shape`, follow exp(-iwt), are on the scale of the
+    geometry's incident field, and are zero at the pairs that were not measured.
 
     Attributes:
         e_sca_mea: the scattered field; or, if the geometry is `phaseless`, |E_tot|.

@@ -40,7 +40,13 @@ class SceneSet(Dataset[Scene]):
     The folder's name holds a hash of the contrast maps themselves and of all that turns them
     into fields. So no change, be it to a user's own family or files, can meet stale shards.
 
+    Each item has the measurements `e_sca_mea` and the true contrast `chi`.
+
     Args:
+        data_dir: the folder in which to keep the simulations.
+        name: the start of this set's folder name.
+        family: draws the scenes; see `isp.scenes`.
+        split: "train", "val" or "test".
         oversample: as in `simulate`.
         fine_share: the share of scenes simulated with cells split 2 x 2 instead.
         volume_fields: which of "j", "e_tot" and "e_sca_doi" to store.

@@ -15,6 +15,8 @@ SPLITS = ("train", "val", "test")
 
 
 class Family(Protocol):
+    """Gives one random scene: eps_r over the background's, as an (N, N) array."""
+
     def __call__(self, geometry: Geometry, split: str, index: int, rng: Generator) -> NDArray: ...
 
 
