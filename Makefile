@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 
 PYTEST ?= -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test lint lowest
+.PHONY: run test lint lowest docs pictures
 
 run: $(VENV)
 	$(PYTHON) -m isp.train loss=current snr=20
@@ -19,6 +19,14 @@ lint: $(VENV)
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+
+# The reference of the public API; open build/reference/index.html.
+docs: $(VENV)
+	$(PYTHON) docs/reference.py build/reference
+
+# Runs the tutorials, and keeps the pictures that they draw.
+pictures: $(VENV)
+	ISP_REDRAW=1 OMP_NUM_THREADS=1 $(PYTHON) -m pytest tests/test_docs.py -k "examples and tutorials"
 
 # The tests, in an environment of their own with the lowest versions that pyproject.toml allows.
 lowest: $(VENV)
