@@ -49,14 +49,14 @@ def require_suited(name: object, network: Network, geometry: Geometry) -> None:
 
 def corrected(network: Network, scene: Problem) -> Tensor:
     """The map (N, N) after the corrector's own number of rounds."""
-    chi = next(islice(corrections(network, scene), network.model.rounds - 1, None))
+    chi, _ = next(islice(corrections(network, scene), network.model.rounds - 1, None))
     return chi * scene.data.any()  # no field, no scatterer
 
 
 def corrections(
     network: Network, scene: Problem, start: Tensor | None = None, view: int = 0
-) -> Iterator[Tensor]:
-    """Each round's map (N, N), without end.
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each round's map (N, N) and its misfit (1,), without end.
 
     A corrector for any rig sees the lowest frequency, on cells of the size that it knows, as only
     sizes in wavelengths of the background matter.
@@ -67,8 +67,8 @@ def corrections(
     physics = Physics(scene.physics.geometry, scene.data)
     start = None if start is None else resized(start, physics.geometry.pixels)[None]
     model = network.to(scene.data.device).model
-    for guess, _ in model.guesses(scene.data[None], physics, start, view):
-        yield resized(guess[0], pixels)
+    for guess, misfit in model.guesses(scene.data[None], physics, start, view):
+        yield resized(guess[0], pixels), misfit
 
 
 def _cells(trained: Geometry, geometry: Geometry) -> int:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
+from math import hypot
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, max_pool2d
 
 from isp import checks
 from isp.models import Corrector, Network
@@ -25,19 +26,23 @@ from isp.solvers.search import SAME
 
 SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
-TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
+SHARP = replace(POLISH, smoothing=3.0, reweighting=0.1, tolerance=0.003)
+TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS, SHARP_STEPS = 4, 8, 5, 3
 SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the guess's certainty
-ROUNDS, FEW_ROUNDS = 10, 4  # of the corrector in an attempt; in the first, after a network's guess
+ROUNDS, FEW_ROUNDS = 7, 4  # of the corrector in an attempt; in the first, after a network's guess
 AVERAGED = 2  # of the last rounds, each of which saw another view
-# A guess that stays wrong mostly has the right shape and a turn of phase too many or too few. So
-# each attempt goes on from the one before, with its contrast times the next of these.
-SCALES = (1.0, 1.25, 0.65, 1.2, 0.8)
+# A guess that stays wrong is mostly too thin, or has a turn of phase too many or too few. So each
+# attempt goes on from the one before, widened by so many cells, with its contrast times the scale.
+KICKS = ((0, 1.0), (1, 0.75), (0, 1.25), (1, 1.0), (0, 0.55))
 FAINT = 0.08  # share of the largest contrast, below which a guess is background
 WIDE = 3  # cells that a wide part reaches to each side
 LOSSY = 0.03  # share of a guess's norm in Im chi, from which the target counts as lossy
 WEAK = 0.3  # contrast below which a guess is mostly the network's own error, and is not needed
 GRID_ERROR = 0.1  # what the paper's coarse grid can leave of a strong object's field
-WORTH_SEARCHING, WORTH_POLISHING = 0.45, 0.3  # misfits beyond the noise
+USUAL_NOISE = 0.1  # 20 dB, which is allowed for on a rig too sparse to show its noise
+WORTH_TRYING, WORTH_SEARCHING, WORTH_POLISHING = 0.6, 0.45, 0.3  # misfits beyond the noise
+NEAR_MINIMUM = 0.003  # the damping with which the last steps begin
+AS_GOOD = 1.07  # times the misfit. Soft edges gain less than this from fitting the noise
 
 
 @dataclass(frozen=True)
@@ -45,14 +50,15 @@ class Hybrid(Learned):
     """A first guess, rounds of the corrector, and Gauss-Newton, until that explains the data.
 
     The first guess is the network's, if it was trained for this geometry, and else the corrector's
-    own. A scene that no attempt explains keeps the corrector's image, and is not trusted.
+    own. A scene that no attempt explains gets the mean of the guesses, and is not trusted. One that
+    is explained gets sharp edges, unless the data speak against them.
 
     Args:
-        attempts: most refinements a scene, with more rounds before each.
+        attempts: most runs of the corrector a scene, each of which goes on from the last.
     """
 
     views: int | None = ALL_VIEWS
-    attempts: int = 6
+    attempts: int = 10
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,25 +81,32 @@ class Hybrid(Learned):
         seen: list[Tensor] = []
         # The guess counts as a second start, unless the data are so few that many images fit.
         sure = self.checkpoint is not None or overdetermined(scene.physics.geometry)
-        for guesses in islice(self._guesses(scene), self.attempts):
+        allowed = hypot(GRID_ERROR, USUAL_NOISE * bool(scene.noise.isnan().any()))
+        for guesses, left in islice(self._guesses(scene), self.attempts):
             own = self.checkpoint is not None and not seen  # which may know weak scenes well
             if (guesses.abs().max() < WEAK and not own) or not scene.data.any():
-                return GaussNewton().solve(scene)
+                return _with_sharp_edges(scene, GaussNewton().solve(scene))
             seen.append(guesses)
+            if fits and left > WORTH_TRYING:
+                continue
             fits.append(_refined(scene, guesses).fit)
             best = min(fits, key=_misfit)
-            near = scene.explains(best.misfit, GRID_ERROR)
-            # What it leaves is the grid's error if it comes back after a change of scale.
+            near = scene.explains(best.misfit, allowed)
+            # What it leaves is the grid's error if it comes back after a kick.
             returns = sum(distance(fit.chi, best.chi) < SAME / 2 for fit in fits[1:]) > 1
             if scene.explains(best.misfit) or (near and returns):
-                return best._replace(converged=True, findings=Findings(1, None) if sure else None)
+                best = best._replace(converged=True, findings=Findings(1, None) if sure else None)
+                return _with_sharp_edges(scene, best)
         if near:
             return best
         mean = torch.cat(seen).mean(0)
         return LevenbergMarquardt(replace(POLISH, lossy=True), scene, mean, best.history).fit
 
-    def _guesses(self, scene: Problem) -> Iterator[Tensor]:
-        """For each attempt, a few alike maps (K, N, N), which differ where they are uncertain."""
+    def _guesses(self, scene: Problem) -> Iterator[tuple[Tensor, float]]:
+        """For each attempt, a few alike maps (K, N, N), which differ where they are uncertain.
+
+        With them comes the last one's misfit beyond the noise, or 0 if that is not known.
+        """
         geometry, start = scene.physics.geometry, None
         corrector = self._corrector(geometry)
         suited = self.checkpoint is not None or not mismatch(self.network.geometry, geometry)
@@ -103,14 +116,15 @@ class Hybrid(Learned):
             sane = views.abs().amax((1, 2), keepdim=True) < geometry.cells_per_wavelength**2
             start = (views := torch.where(sane, views, 0)).mean(0)
             if self.checkpoint is not None:  # it knows this rig's scenes better than the corrector
-                yield views
+                yield views, 0
         if corrector is None:
             return
-        for attempt, scale in enumerate(cycle(SCALES)):
+        for attempt, (cells, scale) in enumerate(cycle(KICKS)):
             count = FEW_ROUNDS if attempt == 0 and start is not None else ROUNDS
-            rounds = list(islice(corrections(corrector, scene, start, attempt), count))
-            yield torch.stack(rounds[-AVERAGED:])
-            start = scale * rounds[-1]
+            rounds = islice(corrections(corrector, scene, start, attempt), count)
+            maps, misfits = zip(*rounds, strict=True)
+            yield torch.stack(maps[-AVERAGED:]), scene.lowest(1).unexplained(misfits[-1])
+            start = scale * _widened(maps[-1], cells)
 
     def _corrector(self, geometry: Geometry) -> Network | None:
         if isinstance(self.network.model, Corrector):
@@ -127,7 +141,7 @@ def _refined(scene: Problem, guesses: Tensor) -> LevenbergMarquardt:
     # A guess is least certain where its fellows differ, and in proportion to the contrast.
     variance = abs2(guesses - guesses.mean(0)).mean(0) + (0.15 * dilated(mean.abs())) ** 2
     certainty = divide(region, variance + 1e-4 * abs2(mean).max())
-    lossy = bool(mean.imag.norm() > LOSSY * mean.norm())
+    lossy = _is_lossy(mean)
     search, polish = (
         replace(stage, lossy=lossy, region=region, tikhonov=Tikhonov(mean, weight * certainty))
         for stage, weight in ((SEARCH, SEARCH_WEIGHT), (POLISH, POLISH_WEIGHT))
@@ -137,12 +151,33 @@ def _refined(scene: Problem, guesses: Tensor) -> LevenbergMarquardt:
         descent.run(SEARCH_STEPS)
     # Last, any cell may change in any way, for a faint part or a loss that the guess missed.
     for stage in (polish, replace(polish, region=None, lossy=True)):
-        if descent.unexplained > WORTH_POLISHING:
+        if descent.unexplained > WORTH_POLISHING or scene.explains(descent.misfits):
             break
-        descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history)
-        if scene.explains(descent.run(POLISH_STEPS).misfits):
-            break
+        descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history).run(POLISH_STEPS)
     return descent
+
+
+def _with_sharp_edges(scene: Problem, fit: Fit) -> Fit:
+    """The same fit with edges one cell wide, if that explains the data about as well."""
+    if not fit.chi.any() or fit.left_out is not None and fit.left_out.any():
+        return fit
+    region = dilated(fit.chi.abs() > FAINT / 3 * fit.chi.abs().max()) > 0
+    settings = replace(SHARP, lossy=_is_lossy(fit.chi), region=region)
+    descent = LevenbergMarquardt(
+        settings, scene.made_of(fit.material), _sharpened(fit.chi), fit.history, NEAR_MINIMUM
+    )
+    sharp = descent.run(SHARP_STEPS).fit._replace(converged=fit.converged, findings=fit.findings)
+    return sharp if _misfit(sharp) < AS_GOOD * _misfit(fit) else fit
+
+
+def _is_lossy(chi: Tensor) -> bool:
+    return bool(chi.imag.norm() > LOSSY * chi.norm())
+
+
+def _widened(chi: Tensor, cells: int) -> Tensor:
+    """Each cell takes the value of the strongest within so many cells."""
+    size = chi.abs()[None]
+    return chi.take(max_pool2d(size, 2 * cells + 1, 1, cells, return_indices=True)[1][0])
 
 
 def _misfit(fit: Fit) -> float:

@@ -82,13 +82,18 @@ class LevenbergMarquardt:
     """
 
     def __init__(
-        self, settings: Settings, scene: Problem, chi: Tensor, history: Sequence[float] = ()
+        self,
+        settings: Settings,
+        scene: Problem,
+        chi: Tensor,
+        history: Sequence[float] = (),
+        damping: float = 0.1,
     ) -> None:
         self.settings, self.scene, self.history = settings, scene, list(history)
         self.tikhonov = settings.tikhonov or Tikhonov(chi, torch.zeros_like(chi.real))
         self._move_to(scene, self._solved(scene, self._complex(self._real(chi))))
         self.converged = False
-        self.damping = 0.1
+        self.damping = damping
         self.dual = chi.real.new_zeros(2, *self._real(chi).shape)
 
     @property

@@ -30,9 +30,8 @@ def polished(scene: Problem, fit: Fit, settings: Settings) -> Fit:
     if not fit.chi.any() or fit.misfit.min() > PRECISE:
         return fit
     long = replace(settings, inner=LONG_EFFORT * settings.inner, tolerance=settings.tolerance / 2)
-    descent = LevenbergMarquardt(long, scene.made_of(fit.material), fit.chi, fit.history)
-    descent.damping = 1e-5  # it is at its minimum already
-    descent.run(LONG_STEPS)
+    scene, damping = scene.made_of(fit.material), 1e-5  # it is at its minimum already
+    descent = LevenbergMarquardt(long, scene, fit.chi, fit.history, damping).run(LONG_STEPS)
     return descent.fit._replace(converged=fit.converged or descent.converged)
 
 
