@@ -41,6 +41,7 @@ WEAK = 0.3  # contrast below which a guess is mostly the network's own error, an
 GRID_ERROR = 0.1  # what the paper's coarse grid can leave of a strong object's field
 USUAL_NOISE = 0.1  # 20 dB, which is allowed for on a rig too sparse to show its noise
 WORTH_TRYING, WORTH_SEARCHING, WORTH_POLISHING = 0.6, 0.45, 0.3  # misfits beyond the noise
+NEAR_ENOUGH = 0.25  # the same, from which Gauss-Newton gains faster than the corrector
 NEAR_MINIMUM = 0.003  # the damping with which the last steps begin
 AS_GOOD = 1.07  # times the misfit. Soft edges gain less than this from fitting the noise
 
@@ -121,10 +122,14 @@ class Hybrid(Learned):
             return
         for attempt, (cells, scale) in enumerate(cycle(KICKS)):
             count = FEW_ROUNDS if attempt == 0 and start is not None else ROUNDS
-            rounds = islice(corrections(corrector, scene, start, attempt), count)
-            maps, misfits = zip(*rounds, strict=True)
-            yield torch.stack(maps[-AVERAGED:]), scene.lowest(1).unexplained(misfits[-1])
-            start = scale * _widened(maps[-1], cells)
+            maps = []
+            for chi, misfit in islice(corrections(corrector, scene, start, attempt), count):
+                maps.append(chi)
+                left = scene.lowest(1).unexplained(misfit)
+                if attempt == 0 and len(maps) >= AVERAGED and left < NEAR_ENOUGH:
+                    break
+            yield torch.stack(maps[-AVERAGED:]), left
+            start = scale * _widened(chi, cells)
 
     def _corrector(self, geometry: Geometry) -> Network | None:
         if isinstance(self.network.model, Corrector):

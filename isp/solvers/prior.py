@@ -55,15 +55,23 @@ class TotalVariation:
         """
         nearby = torch.nn.functional.max_pool2d(step.movedim(-1, 0), 3, 1, 1).movedim(0, -1)
         ascent, shrink = (1 / (6 * nearby + 1e-30)).contiguous(), step * self.cells
-        lower = -shrink
+        lower, pull, (along_y, along_x) = -shrink, differences_adjoint(dual), dual
+        # Views are made once, as an iteration is so small that each costs as much as a sum.
+        x = torch.empty_like(step)
+        pairs = [(along_y[:-1], ascent[:-1], x[1:], x[:-1])]
+        pairs += [(along_x[:, :-1], ascent[:, :-1], x[:, 1:], x[:, :-1])]
 
         def primal(z: Tensor) -> Tensor:
-            x = torch.addcmul(z, step, differences_adjoint(dual), value=-1)
-            return project(x - x.clamp(lower, shrink))
+            x = torch.addcmul(z, step, pull, value=-1)
+            return project(x.sub_(x.clamp(lower, shrink)))
 
         def apply(z: Tensor) -> Tensor:
-            dual.addcmul_(ascent, differences(primal(z)))
-            dual.div_((torch.hypot(*dual) / self.edges).clamp_(min=1))
+            nonlocal pull
+            x.copy_(primal(z))
+            for part, rate, ahead, here in pairs:
+                part.addcmul_(rate, ahead - here)
+            dual.div_(torch.hypot(along_y, along_x).div_(self.edges).clamp_(min=1))
+            pull = differences_adjoint(dual)
             return primal(z)
 
         return apply
