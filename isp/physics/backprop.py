@@ -21,8 +21,9 @@ def backpropagate(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     e_inc = ops.flat(ops.e_inc) / scale
     images = []
     step = max(1, POINTS_AT_ONCE // e_inc.numel()) if e_sca_mea.is_cpu else 256
-    for weights in _fitted(ops, e_sca_mea / scale).reshape(-1, *ops.mask.shape).split(step):
-        j, field = weights @ ops.adjoint_rows, (weights @ radiated).add_(e_inc)
+    fitted = _fitted(ops, e_sca_mea / scale).reshape(-1, *ops.mask.shape)
+    for weights in ops.gathered(fitted).split(step):
+        j, field = weights @ ops.adjoint_basis, (weights @ radiated).add_(e_inc)
         images.append(divide(*contrast_fit(ops.unflat(j), ops.unflat(field), -3)))
     return torch.cat(images).view(e_sca_mea.shape[:-2] + ops.e_inc.shape[1:])
 
@@ -39,13 +40,13 @@ def _fitted(ops: Operators, e_sca_mea: Tensor) -> Tensor:
     """gamma E_sca_mea, where gamma fits G_mea G_mea^H E_sca_mea to it for each source."""
     measured = e_sca_mea * ops.mask
     gram = _tables(ops)[0]
-    echo = (measured @ gram * ops.mask).to(torch.complex128)
+    echo = (ops.gathered(measured) @ gram * ops.mask).to(torch.complex128)
     gamma = divide(torch.linalg.vecdot(echo, measured.to(echo.dtype)), energy(echo, 1))
     return gamma[..., None].to(measured.dtype) * measured
 
 
 @derived
 def _tables(ops: Operators) -> tuple[Tensor, Tensor]:
-    """G_mea G_mea^H and G_DOI G_mea^H, transposed. With them BP needs no FFT."""
-    rows = ops.receiver_rows
-    return ops.adjoint_rows @ ops.flat(rows).T, ops.flat(ops.g_doi(rows.conj()))
+    """G_mea G_mea^H and G_DOI G_mea^H, transposed, on the receivers' basis. BP needs no FFT."""
+    currents = ops.unflat(ops.adjoint_basis)
+    return ops.received(currents), ops.flat(ops.g_doi(currents))

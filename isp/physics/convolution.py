@@ -4,7 +4,7 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-CACHE_POINTS = 2**17  # padded cells a thread in one FFT call on a CPU: 1 MB, to stay in its cache
+CACHE_POINTS = 2**16  # padded cells a thread in one FFT call on a CPU: 0.5 MB, to stay in its cache
 
 
 class Convolution:
@@ -20,17 +20,19 @@ class Convolution:
         ]
         self.spectrum = torch.fft.fft2(wrapped.roll((1 - height, 1 - width), (0, 1)))
 
-    def __call__(self, j: Tensor) -> Tensor:
-        """Of images (..., height, width)."""
+    def __call__(self, j: Tensor, out: Tensor | None = None) -> Tensor:
+        """Of images (..., height, width). `out`, which must be contiguous, may be `j`."""
         images = j.reshape(-1, self.height, self.width)
         cached = torch.get_num_threads() * max(1, CACHE_POINTS // self.spectrum.numel())
-        step = cached if j.is_cpu else len(images)
-        fields = j.new_empty(j.shape)
-        for start in range(0, len(images), step):
-            spectrum = torch.fft.fft2(images[start : start + step], s=self.padded)
-            field = torch.fft.ifft2(spectrum.mul_(self.spectrum))
-            fields.view_as(images)[start : start + step] = field[:, : self.height, : self.width]
-        return fields
+        step = min(cached, len(images)) if j.is_cpu else len(images)
+        out = j.new_empty(j.shape) if out is None else out
+        zeros = j.new_zeros(step, *self.padded)
+        for part, field in zip(images.split(step), out.view_as(images).split(step), strict=True):
+            padded = zeros[: len(part)]
+            padded[:, : self.height, : self.width] = part
+            spectrum = torch.fft.fft2(padded).mul_(self.spectrum)
+            field.copy_(torch.fft.ifft2(spectrum)[:, : self.height, : self.width])
+        return out
 
 
 def _fft_length(cells: int) -> int:

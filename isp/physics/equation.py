@@ -130,7 +130,7 @@ def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[i
         if not direct[index]:
             yield [index]
             continue
-        full = (len(batch) + 1) * (sizes[index] ** 2 + ops.e_inc.numel()) > budget
+        full = (len(batch) + 1) * (sizes[index] ** 2 + ops.sources.basis.numel()) > budget
         if batch and (full or sizes[index] > PADDING[chi.is_cpu] * sizes[batch[0]] + PANEL):
             yield batch
             batch = []
@@ -144,7 +144,7 @@ def _use_direct(ops: Operators, chi: Tensor, solver: str) -> list[bool]:
     cells = _unknowns(ops, chi).double()
     if solver != "auto":
         return ((cells == 0) | (solver == "direct")).tolist()
-    sources = len(ops.mask)
+    sources = len(ops.flat(ops.sources.basis))
     direct = 4 / 3 * cells**3 + (8 * sources + 300) * cells**2
     # GMRES needs a few vectors for each mode that the object holds (Weyl's law).
     phase = abs(ops.geometry.wavenumber * ops.geometry.cell_size) ** 2

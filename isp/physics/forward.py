@@ -37,17 +37,17 @@ SCENES_AT_ONCE = 2**22  # cells of split scenes held together
 
 @dataclass
 class _Scene:
-    """One scene's solution at one frequency."""
+    """One scene's solution at one frequency. Its volume fields are those of the sources' basis."""
 
     ops: Operators  # on the split grid
     split: int
     e_sca_mea: Tensor  # (S, R)
     cells: Tensor | slice  # where J is kept: its support, or everywhere under autograd
-    currents: Tensor  # (S, cells)
+    currents: Tensor  # (Q, cells)
     error: float = float("nan")
 
     def j(self) -> Tensor:
-        j = torch.zeros_like(self.ops.e_inc)
+        j = torch.zeros_like(self.ops.sources.basis)
         j.flatten(1)[:, self.cells] = self.currents
         return j
 
@@ -55,7 +55,7 @@ class _Scene:
         return self.ops.g_doi(self.j())
 
     def e_tot(self) -> Tensor:
-        return self.e_sca_doi().add_(self.ops.e_inc)
+        return self.e_sca_doi().add_(self.ops.sources.basis)
 
 
 class Fields:
@@ -98,12 +98,12 @@ class Fields:
     def _volume(self, field: Callable[[_Scene], Tensor]) -> Array:
         first = self._scenes[0]
         pixels = first.ops.geometry.pixels // first.split
-        shape = (len(self._scenes), len(first.currents), pixels, pixels)
+        shape = (len(self._scenes), first.ops.components * len(first.ops.mask), pixels, pixels)
         size = torch.Size(shape).numel() * first.currents.itemsize
         devices.fits(f"a volume field of {len(self._scenes):,} scenes", size, first.ops.device)
         volume = first.currents.new_empty(shape)
         for index, scene in enumerate(self._scenes):
-            volume[index] = merge_cells(field(scene), scene.split)
+            volume[index] = scene.ops.sources.images(merge_cells(field(scene), scene.split))
         components = first.ops.components
         return self._shaped(volume if components == 1 else volume.unflatten(1, (-1, components)))
 
@@ -214,10 +214,9 @@ def _solve(
         maps = chunk if as_given else ops.confined(ops.polarisation.resolved(chunk, split))
         solved = {}
         for batch, equation in equations(ops, maps, solver, tolerance):
-            currents = InducedCurrent.apply(maps[batch], equation, ops.e_inc)
-            each = zip(
-                batch, contrasts.mean_of(equation.chi), currents, ops.g_mea(currents), strict=True
-            )
+            currents = InducedCurrent.apply(maps[batch], equation, ops.sources.basis)
+            e_sca_mea = ops.sources.mix(ops.received(currents)) * ops.mask
+            each = zip(batch, contrasts.mean_of(equation.chi), currents, e_sca_mea, strict=True)
             for index, values, j, measured in each:
                 cells = slice(None) if j.requires_grad else values.flatten().nonzero()[:, 0]
                 solved[index] = _Scene(ops, split, measured, cells, j.flatten(1)[:, cells])

@@ -94,8 +94,11 @@ class TE(TM):
         between = Convolution(self._tensor(self._potential / 4), height + 1, width + 1)
         return partial(_curl_curl, between)
 
-    def line(self, x: NDArray, y: NDArray, distance: NDArray) -> NDArray:
-        return hankel1(self.k, distance) / distance * np.broadcast_arrays(-y, x)
+    def radial(self, distance: NDArray) -> NDArray:
+        return hankel1(self.k, distance) / distance
+
+    def line(self, x: NDArray, y: NDArray, radial: NDArray) -> NDArray:
+        return radial * np.broadcast_arrays(-y, x)
 
     def plane(self, direction: NDArray) -> NDArray:
         return 1j * np.array([direction[1], -direction[0]])

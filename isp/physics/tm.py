@@ -62,9 +62,13 @@ class TM:
         """G_DOI on a box of cells."""
         return Convolution(self.kernel, height, width)
 
-    def line(self, x: NDArray, y: NDArray, distance: NDArray) -> NDArray:
+    def radial(self, distance: NDArray) -> NDArray:
+        """The factor of `line` that depends on the distance alone."""
+        return hankel0(self.k, distance)
+
+    def line(self, x: NDArray, y: NDArray, radial: NDArray) -> NDArray:
         """The field (components, N, N) of a line source's H0(k r), at offsets (x, y) from it."""
-        return hankel0(self.k, distance)[None]
+        return radial[None]
 
     def plane(self, direction: NDArray) -> NDArray:
         """The field (components,) of a plane wave of unit amplitude."""
