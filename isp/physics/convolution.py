@@ -20,12 +20,12 @@ class Convolution:
         ]
         self.spectrum = torch.fft.fft2(wrapped.roll((1 - height, 1 - width), (0, 1)))
 
-    def __call__(self, j: Tensor, out: Tensor | None = None) -> Tensor:
-        """Of images (..., height, width). `out`, which must be contiguous, may be `j`."""
+    def __call__(self, j: Tensor) -> Tensor:
+        """Of images (..., height, width)."""
         images = j.reshape(-1, self.height, self.width)
         cached = torch.get_num_threads() * max(1, CACHE_POINTS // self.spectrum.numel())
         step = min(cached, len(images)) if j.is_cpu else len(images)
-        out = j.new_empty(j.shape) if out is None else out
+        out = j.new_empty(j.shape)
         zeros = j.new_zeros(step, *self.padded)
         for part, field in zip(images.split(step), out.view_as(images).split(step), strict=True):
             padded = zeros[: len(part)]

@@ -1,6 +1,6 @@
 """The state equation J = chi (E_inc + G_DOI J): choice of solver, convergence and gradient."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -10,12 +10,16 @@ from isp import devices
 from isp.physics import contrasts
 from isp.physics.arrays import divide, energy
 from isp.physics.direct import PANEL, DirectSolver
-from isp.physics.krylov import KrylovSolver
+from isp.physics.gmres import mixture
+from isp.physics.krylov import KrylovSolver, plan
 from isp.physics.operators import Operators
 
 SOLVERS = ("auto", "direct", "krylov")
 TOLERANCE = {torch.complex64: 3e-5, torch.complex128: 1e-10}
 MAX_DIRECT_BYTES = 2.2e9  # "auto" factors no larger matrix
+ALWAYS_DIRECT = (
+    2.5e9  # operations, for 32 x 32 cells: GMRES saves little below, and keeps no factors
+)
 MAX_CYCLES = 6  # restarts of GMRES, or refinements of a direct solve
 CPU_BATCH_BYTES = 24e6  # of matrices factored together, so that they stay in the cache
 # A GPU waits for each small operation, so it gains from fewer, more padded batches, and from
@@ -32,19 +36,22 @@ class StateEquation:
     """The scattering problem of B contrasts, as in `contrasts`, ready for any incident fields.
 
     A `direct` solve factors several scenes together; `equations` groups those for which that pays.
+    Otherwise there is one, and `band` is that of its `krylov.plan`.
     """
 
-    def __init__(self, ops: Operators, chi: Tensor, direct: bool, tolerance: float | None) -> None:
+    def __init__(
+        self, ops: Operators, chi: Tensor, direct: bool, band: float, tolerance: float | None
+    ) -> None:
         self.ops, self.chi = ops, chi
         self.tolerance = tolerance or TOLERANCE[chi.dtype]
-        self.solve: Callable[[Tensor], Tensor]
+        self.solver: DirectSolver | KrylovSolver
         if direct:
             cells = int(_unknowns(ops, chi).max())
             if (size := cells**2 * chi.itemsize) > MAX_DIRECT_BYTES:
                 devices.fits(f"a direct solve on {cells:,} cells", size, chi.device)
-            self.solve = DirectSolver(ops, chi)
+            self.solver = DirectSolver(ops, chi)
         else:
-            self.solve = KrylovSolver(ops, chi, self.tolerance / 2)
+            self.solver = KrylovSolver(ops, chi, band)
 
     @devices.full_precision()
     def current(self, incident: Tensor) -> Tensor:
@@ -60,13 +67,12 @@ class StateEquation:
         scale = float(incident[0, :, ::4, ::4].abs().max()) or 1.0
         if not 1e-6 < scale < 1e6:
             return self._refined(incident / scale) * scale
-        j = self.solve(incident)
+        j = self._solve(incident, self.tolerance)
         # One mixture of the sources shows the residual of all, at the cost of one FFT.
-        index = torch.arange(len(self.ops.flat(incident[0])), device=j.device)
-        mixture = torch.exp(1j * index.square()).to(j.dtype)
-        driven = contrasts.times(self.chi, self._mix(mixture, incident))
+        weights = mixture(len(self.ops.flat(incident[0])), j)
+        driven = contrasts.times(self.chi, self._mix(weights, incident))
         for _ in range(MAX_CYCLES):
-            mixed = self._mix(mixture, j)
+            mixed = self._mix(weights, j)
             residual = driven + contrasts.times(self.chi, self.ops.g_doi(mixed)) - mixed
             size = torch.maximum(energy(driven, 3), energy(mixed, 3))
             error = float(divide(energy(residual, 3), size).max().sqrt())
@@ -75,8 +81,13 @@ class StateEquation:
             if not error < 1:
                 break
             e_tot = contrasts.times(contrasts.inverse(self.chi), j)
-            j += self.solve(incident + self.ops.g_doi(j) - e_tot)
+            j += self._solve(incident + self.ops.g_doi(j) - e_tot, self.tolerance / error)
         raise self._failure(error)
+
+    def _solve(self, incident: Tensor, tolerance: float) -> Tensor:
+        if isinstance(self.solver, DirectSolver):
+            return self.solver(incident)
+        return self.solver(incident, tolerance / 2)  # as the check weighs the cells otherwise
 
     def _mix(self, weights: Tensor, fields: Tensor) -> Tensor:
         """The weighted sum over the sources, (B, C, N, N)."""
@@ -116,9 +127,10 @@ def equations(
     """Groups of the scenes chi (B, N, N), by index, each with its equation."""
     chi = chi.detach()
     chi = chi * (chi.abs() > torch.finfo(chi.dtype).tiny ** 0.5)  # so that 1/chi is finite
-    direct = _use_direct(ops, chi, solver)
+    direct, bands = _choose(ops, chi, solver)
     for scenes in _batches(ops, chi, direct):
-        yield scenes, StateEquation(ops, chi[scenes], direct[scenes[0]], tolerance)
+        first = scenes[0]
+        yield scenes, StateEquation(ops, chi[scenes], direct[first], bands[first], tolerance)
 
 
 def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[int]]:
@@ -139,21 +151,17 @@ def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[i
         yield batch
 
 
-def _use_direct(ops: Operators, chi: Tensor, solver: str) -> list[bool]:
-    """For each scene, whether to factor: by the two solvers' operation counts, if "auto"."""
-    cells = _unknowns(ops, chi).double()
-    if solver != "auto":
-        return ((cells == 0) | (solver == "direct")).tolist()
-    sources = len(ops.flat(ops.sources.basis))
-    direct = 4 / 3 * cells**3 + (8 * sources + 300) * cells**2
-    # GMRES needs a few vectors for each mode that the object holds (Weyl's law).
-    phase = abs(ops.geometry.wavenumber * ops.geometry.cell_size) ** 2
-    vectors = 6 * sources + 2.5 * phase * contrasts.mean_of(chi).abs().sum((1, 2)).double() / (
-        4 * torch.pi
-    )
-    krylov = cells * vectors * (24 * vectors + 12_000) + 2e8 * vectors / sources
-    krylov += GPU_KRYLOV_DELAY * chi.is_cuda
-    return ((direct <= krylov) & (cells**2 * chi.itemsize <= _allowance(chi.device))).tolist()
+def _choose(ops: Operators, chi: Tensor, solver: str) -> tuple[list[bool], list[float]]:
+    """For each scene, whether to factor, by operation counts if "auto"; and GMRES's band."""
+    cells, room = _unknowns(ops, chi).double(), _allowance(chi.device)
+    cost = 4 / 3 * cells**3 + (8 * len(ops.flat(ops.sources.basis)) + 300) * cells**2
+    cost = torch.where(cells**2 * chi.itemsize <= room, cost, torch.inf)
+    direct = (cells == 0) | (solver == "direct") | (solver == "auto") & (cost < ALWAYS_DIRECT)
+    if direct.all():
+        return direct.tolist(), [0.0] * len(chi)
+    krylov = plan(ops, chi, room)
+    direct |= (solver == "auto") & (cost <= krylov.cost + GPU_KRYLOV_DELAY * chi.is_cuda)
+    return direct.tolist(), krylov.band.tolist()
 
 
 def _unknowns(ops: Operators, chi: Tensor) -> Tensor:

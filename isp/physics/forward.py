@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from isp import checks, devices
+from isp import checks, devices, progress
 from isp.physics import contrasts
 from isp.physics.arrays import (
     Array,
@@ -32,6 +32,7 @@ TRUSTED_CELLS = 8  # cells a wavelength inside the object, below which two grids
 # Times the tolerance: a conductor's currents are that much above its fields, and on TE's finer
 # grids it saves a quarter of the time, at a cost far below the target.
 LOOSER = 30
+ESTIMATE = 1e-3  # a residual that is far below `TARGET_ERROR`
 SCENES_AT_ONCE = 2**22  # cells of split scenes held together
 
 
@@ -113,6 +114,7 @@ class Fields:
 
 @devices.memory_errors("simulate fewer scenes at once, or split the cells less")
 @devices.full_precision()
+@progress.shown("Simulating")
 def simulate(
     geometry: Geometry,
     chi: Array = None,
@@ -225,7 +227,7 @@ def _solve(
 
 
 def _solve_to_target(
-    geometry: Geometry, chi: Tensor, solver: str, tolerance: float | None
+    geometry: Geometry, chi: Tensor, solver: str, tolerance: float
 ) -> list[_Scene]:
     """Split cells until Richardson's estimate, from error ~ 1 / split^2, meets the target."""
     index_of_refraction = (
@@ -238,7 +240,8 @@ def _solve_to_target(
             f"the grid has {float(cells.min()):.2g} cells a wavelength inside the object, too few "
             "to refine: check the units of size and wavelength, and the scale of chi"
         )
-    scenes = _solve(geometry, chi, 1, solver, tolerance)
+    # The given grid only serves the estimate of the next one's error.
+    scenes = _solve(geometry, chi.detach(), 1, solver, max(tolerance, ESTIMATE))
     pending = list(range(len(chi)))
     for split in splits[1:]:
         finer = _solve(geometry, chi[pending], split, solver, tolerance)

@@ -1,139 +1,109 @@
 """Iterative solve of the state equation: block GMRES over all sources, G_DOI by FFT."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from isp import devices
 from isp.physics import contrasts
+from isp.physics.coarse import CoarseSolver
+from isp.physics.convolution import Convolution
+from isp.physics.gmres import block_gmres
 from isp.physics.operators import Operators
 
-BASIS_BYTES = 3e9  # limits on one cycle's Krylov basis
-BASIS_VECTORS = 4096
-FIRST_BLOCKS = 8  # that the basis starts with: enough for a weak scatterer
-SINGLE_PASS_STEPS = 8  # before lost orthogonality builds up, one Gram-Schmidt pass may do
+LEAST_BAND = 1.25  # of the cosines, over the wavenumber in the object: with less, waves escape them
+COARSE_STEPS = 4  # that GMRES takes with a preconditioner
+COARSE_SHARE = 0.3  # of one step's cost, which is spent on more cosines than the least
+# In operations of a matrix product, as timed on a CPU.
+FFT_COST = 6_000  # of G_DOI, for a cell of the box
+STEP_COST = 2e8  # of a step's small matrices, and its calls
+COARSE_COST = 7  # of factoring n cosines, over n^3
+
+
+class Plan(NamedTuple):
+    """For each scene: the cost in operations, and the band of its `CoarseSolver`, or 0 for none."""
+
+    cost: Tensor
+    band: Tensor
+
+
+def plan(ops: Operators, chi: Tensor, room: float) -> Plan:
+    """The cheaper way for each of the scenes chi. A preconditioner may take `room` bytes."""
+    mean, sources = contrasts.mean_of(chi), len(ops.flat(ops.sources.basis))
+    support, kh = mean != 0, abs(ops.geometry.wavenumber * ops.geometry.cell_size)
+    unknowns = ops.components * support.sum((1, 2)).double()
+    box = (_extent(support.any(1)) * _extent(support.any(2))).double()
+
+    def cost(vectors: Tensor | int, passes: int) -> Tensor:
+        each = FFT_COST * box + 8 * passes * vectors * unknowns + STEP_COST / sources
+        return vectors * each
+
+    # Alone, GMRES needs a few vectors for each mode that the object holds (Weyl's law).
+    plain = cost(6 * sources + 2.5 * kh**2 * mean.abs().sum((1, 2)) / (4 * torch.pi), 3)
+    least = (
+        (LEAST_BAND * kh) ** 2 * (1 + mean).abs().amax((1, 2)).clamp(min=1) * box / (4 * torch.pi)
+    )
+    steps = cost(COARSE_STEPS * sources, 2)
+    cosines = least.maximum((COARSE_SHARE * steps / COARSE_STEPS / COARSE_COST) ** (1 / 3))
+    coarse = steps + COARSE_COST * cosines**3
+    useful = (coarse < plain) & (3 * cosines**2 * chi.itemsize < room) & (2 * cosines < box)
+    useful &= ops.components == 1  # in TE, G_DOI does not damp what varies fast
+    band = (4 * torch.pi * cosines / box).sqrt()
+    return Plan(torch.where(useful, coarse, plain), torch.where(useful, band, 0))
+
+
+def _extent(occupied: Tensor) -> Tensor:
+    """From the first to the last true entry of each row."""
+    return ((occupied.cumsum(1) > 0) & (occupied.flip(1).cumsum(1).flip(1) > 0)).sum(1)
 
 
 class KrylovSolver:
     """Solves (I - s G_DOI chi / s) y = s E_inc on one scene's support; s^2 is the mean chi.
 
-    Sources share one Krylov space, so a resonance found for one is found for all.
+    Sources share one Krylov space, so a resonance found for one is found for all. With a `band`,
+    the unknown y leaves out the smooth part of the scattered field, which a `CoarseSolver` adds.
     """
 
-    def __init__(self, ops: Operators, chi: Tensor, tolerance: float) -> None:
+    def __init__(self, ops: Operators, chi: Tensor, band: float) -> None:
         mean = contrasts.mean_of(chi)[0]
         rows, columns = mean.nonzero(as_tuple=True)
-        self.cells = rows * chi.shape[-1] + columns
+        (top, bottom), (left, right) = (map(int, axis.aminmax()) for axis in (rows, columns))
+        self.window = ..., slice(top, bottom + 1), slice(left, right + 1)
+        self.chi, self.box = chi[self.window], mean[self.window].shape
+        self.cells = (rows - top) * self.box[1] + columns - left
         self.root = mean[rows, columns].sqrt()
         self.factor = (chi[..., rows, columns] / self.root)[..., None, :]  # cells as one row
-        self.tolerance = tolerance
-        rows, columns = rows - rows.min(), columns - columns.min()
-        self.box = int(rows.max()) + 1, int(columns.max()) + 1
-        self.green, self.box_cells = ops.polarisation.g_doi(*self.box), rows * self.box[1] + columns
+        self.green = ops.polarisation.g_doi(*self.box)
         self.length = ops.components * len(self.cells)  # of one source's vector
+        self.coarse = None
+        if band:
+            assert isinstance(self.green, Convolution)
+            self.coarse = CoarseSolver(self.green, self.chi[0], band)
 
-    def __call__(self, incident: Tensor) -> Tensor:
+    def __call__(self, incident: Tensor, tolerance: float) -> Tensor:
         """J for the incident fields (1, S, N, N), in that shape."""
-        rhs = incident[0].flatten(1)[:, self.cells] * self.root
+        y = block_gmres(self._scatter, self._on_support(incident[0][self.window]), tolerance)
         j = incident.new_zeros(incident.shape)
-        y = block_gmres(self._scatter, rhs.reshape(-1, self.length), self.tolerance)
-        j[0].flatten(1)[:, self.cells] = self._current(y)
+        j[0][self.window] = self._current(y)[0]
         return j
 
-    def _current(self, y: Tensor) -> Tensor:
-        """J = chi y / s on the support."""
-        return contrasts.times(self.factor, y.reshape(1, -1, 1, len(self.cells)))[0, :, 0]
+    def _current(self, y: Tensor) -> tuple[Tensor, Tensor | None]:
+        """On the support's bounding box: J = chi (y / s + the smooth field), and that field."""
+        values = contrasts.times(self.factor, y.reshape(1, -1, 1, len(self.cells)))[0, :, 0]
+        j = values.new_zeros(len(values), *self.box)
+        j.flatten(1).scatter_(1, self.cells.expand(len(j), -1), values)
+        if self.coarse is None:
+            return j, None
+        smooth = self.coarse(j)
+        return j.addcmul_(self.chi, smooth), smooth
 
     def _scatter(self, y: Tensor) -> Tensor:
-        """s G_DOI J, on the support's bounding box."""
-        j = self._current(y)
-        cells, box = self.box_cells.expand(len(j), -1), j.new_zeros(len(j), *self.box)
-        box.flatten(1).scatter_(1, cells, j)
-        return self.green(box).flatten(1).gather(1, cells).mul_(self.root).view(-1, self.length)
+        """s G_DOI J, less its smooth part."""
+        j, smooth = self._current(y)
+        field = self.green(j)
+        return self._on_support(field if smooth is None else field.sub_(smooth))
 
-
-class _Basis:
-    """Orthonormal rows, at most `capacity`, in pieces that double in size so that none is moved."""
-
-    def __init__(self, block: Tensor, capacity: int) -> None:
-        self.capacity, self.size = capacity, 0
-        self.pieces: list[Tensor] = []  # the filled part of each
-        self.room = block[:0]
-        self.append(block)
-
-    def append(self, block: Tensor) -> None:
-        if not self.pieces or len(self.pieces[-1]) == len(self.room):
-            rows = min(max(self.size, FIRST_BLOCKS * len(block)), self.capacity - self.size)
-            self.room = block.new_empty(rows, block.shape[1])
-            self.pieces.append(self.room[:0])
-        filled = len(self.pieces[-1])
-        self.room[filled : filled + len(block)] = block
-        self.pieces[-1] = self.room[: filled + len(block)]
-        self.size += len(block)
-
-    def overlap(self, block: Tensor) -> Tensor:
-        """block V^H."""
-        return torch.cat([block @ piece.mH for piece in self.pieces], dim=1)
-
-    def add_to(self, block: Tensor, weights: Tensor) -> Tensor:
-        """block + weights V, in place."""
-        parts = weights.split([len(piece) for piece in self.pieces], dim=1)
-        for part, piece in zip(parts, self.pieces, strict=True):
-            block.addmm_(part, piece)
-        return block
-
-
-def block_gmres(apply: Callable[[Tensor], Tensor], rhs: Tensor, tolerance: float) -> Tensor:
-    """One cycle of block GMRES for y - K y = rhs, with vectors as rows (S, n).
-
-    It ends at a relative residual of `tolerance`, or when the basis is full. See Saad,
-    Iterative Methods for Sparse Linear Systems (2003), section 6.12.
-    """
-    length, target = rhs.shape[1], tolerance * rhs.norm()
-    block, weights = _orthonormal(rhs, drop=tolerance / 10)
-    width = len(block)
-    room = min(BASIS_BYTES, devices.memory(rhs.device) / 3)
-    capacity = min(length, BASIS_VECTORS, int(room / rhs[0].nbytes))
-    capacity = max(capacity // width, 1) * width
-    basis = _Basis(block, capacity)
-    # The block Hessenberg matrix of I - K is kept as rotation^H triangle.
-    rotation = torch.eye(width, dtype=rhs.dtype, device=rhs.device)
-    triangle = rhs.new_zeros(0, 0)
-    for size in range(width, capacity + 1, width):
-        last = slice(size - width, size)
-        block = apply(block)
-        column = rhs.new_zeros(size, width)
-        below = torch.eye(width, dtype=rhs.dtype, device=rhs.device)
-        for _ in range(2):  # normalising a nearly dependent block undoes its orthogonality
-            overlap = basis.overlap(block)
-            column -= overlap.T @ below
-            block, factor = _orthonormal(basis.add_to(block, -overlap))
-            below = factor @ below
-            lost = torch.finfo(rhs.dtype).eps * overlap.norm() / torch.linalg.svdvals(factor)[-1]
-            if size <= SINGLE_PASS_STEPS * width and lost < 10 * tolerance:
-                break
-        column[last].diagonal().add_(1)
-
-        column = rotation @ column
-        turn, corner = torch.linalg.qr(torch.cat([column[last], -below]), mode="complete")
-        column[last] = corner[:width]
-        triangle = torch.cat([torch.cat([triangle, rhs.new_zeros(width, size - width)]), column], 1)
-        rotation = torch.nn.functional.pad(rotation, (0, width, 0, width))
-        rotation[size:, size:].fill_diagonal_(1)
-        rotation[size - width :] = turn.mH @ rotation[size - width :]
-        if size == capacity or (rotation[size:, :width] @ weights).norm() <= target:
-            break
-        basis.append(block)
-    y = torch.linalg.solve_triangular(triangle, rotation[:size, :width] @ weights, upper=True)
-    return basis.add_to(rhs.new_zeros(rhs.shape), y.T)
-
-
-def _orthonormal(rows: Tensor, drop: float = 0.0) -> tuple[Tensor, Tensor]:
-    """Orthonormal rows Q and weights W with rows = W^T Q, less directions weaker than `drop`."""
-    q, weights = torch.linalg.qr(rows.T)
-    if not drop:
-        return q.T, weights
-    left, strength, _ = torch.linalg.svd(weights, full_matrices=False)
-    left = left[:, strength >= drop * strength[0]]
-    return (q @ left).T, left.mH @ weights
+    def _on_support(self, fields: Tensor) -> Tensor:
+        """From fields on the box to the rows s E."""
+        values = fields.flatten(1).gather(1, self.cells.expand(len(fields), -1))
+        return values.mul_(self.root).view(-1, self.length)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isp
-from isp.physics import krylov
+from isp.physics import gmres
 from isp.physics.operators import operators
 from isp.physics.symmetry import symmetries
 from isp.scenes.shapes import disk_coverage
@@ -165,7 +165,7 @@ def test_shapes_and_types_follow_the_input():
 
 
 def test_a_solve_that_does_not_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr(krylov, "BASIS_VECTORS", 4)
+    monkeypatch.setattr(gmres, "BASIS_VECTORS", 4)
     with pytest.raises(ValueError, match="did not converge"):
         isp.simulate(SMALL, 10 * random_chi(0).real, 1, "krylov")
 
@@ -199,8 +199,8 @@ def test_the_krylov_basis_grows_with_the_iteration(monkeypatch):
 
     monkeypatch.setattr(torch.Tensor, "new_empty", record)
     isp.simulate(SMALL, chi / 1000, 1, "krylov")
-    assert max(made) == 4 * krylov.FIRST_BLOCKS
-    monkeypatch.setattr(krylov, "FIRST_BLOCKS", 1)
+    assert max(made) == 4 * gmres.FIRST_BLOCKS
+    monkeypatch.setattr(gmres, "FIRST_BLOCKS", 1)
     direct = isp.simulate(SMALL, chi, 1, "direct").e_sca_mea
     made.clear()
     iterated = isp.simulate(SMALL, chi, 1, "krylov").e_sca_mea

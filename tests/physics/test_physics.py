@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import isp
-from isp.physics import krylov
+from isp.physics import gmres
 from isp.physics.detector import Detector
 from isp.physics.material import Material
 from isp.scenes import disk_coverage
@@ -149,7 +149,7 @@ def test_the_misfit_is_relative_at_each_frequency():
 
 
 def test_a_scene_that_does_not_converge_is_an_error_or_nan(monkeypatch):
-    monkeypatch.setattr(krylov, "BASIS_VECTORS", 3)
+    monkeypatch.setattr(gmres, "BASIS_VECTORS", 3)
     monkeypatch.setattr("isp.physics.equation.MAX_DIRECT_BYTES", 0)
     physics, x = isp.Physics(BASE), torch.stack([torch.full((7, 7), c) for c in (1e-3, 30.0)])
     with pytest.raises(ValueError, match="did not converge"):
