@@ -53,10 +53,15 @@ class CoarseSolver:
 
 
 def _cosines(cells: int, band: float, like: Tensor) -> Tensor:
-    """Real orthonormal columns (cells, m) of the discrete cosine transform."""
-    steps = torch.arange(cells, dtype=torch.float64)
-    cosines = torch.cos(pi / cells * torch.outer(steps + 0.5, steps[: ceil(band * cells / pi)]))
-    return (cosines / cosines.norm(dim=0)).to(like.real)
+    """Real orthonormal columns (cells, m), by turns even and odd.
+
+    Cosines are flat at the box's ends, and fields are not. Two powers of x supply the slopes there,
+    which leaves a fifth of the error: Lanczos, Discourse on Fourier Series (1966).
+    """
+    count = ceil(band * cells / pi)
+    x = (torch.arange(cells, dtype=torch.float64)[:, None] + 0.5) / cells
+    columns = [(x - 0.5) ** torch.arange(3), torch.cos(pi * x * torch.arange(1, count))]
+    return torch.linalg.qr(torch.cat(columns, 1)[:, :count]).Q.to(like.real)
 
 
 def _projected(weights: Tensor, axes: list[Tensor], groups: list[Tensor]) -> list[Tensor]:

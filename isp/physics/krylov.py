@@ -32,7 +32,8 @@ def plan(ops: Operators, chi: Tensor, room: float) -> Plan:
     mean, sources = contrasts.mean_of(chi), len(ops.flat(ops.sources.basis))
     support, kh = mean != 0, abs(ops.geometry.wavenumber * ops.geometry.cell_size)
     unknowns = ops.components * support.sum((1, 2)).double()
-    box = (_extent(support.any(1)) * _extent(support.any(2))).double()
+    sides = torch.stack([_extent(support.any(1)), _extent(support.any(2))]).double()
+    box = sides.prod(0)
 
     def cost(vectors: Tensor | int, passes: int) -> Tensor:
         each = FFT_COST * box + 8 * passes * vectors * unknowns + STEP_COST / sources
@@ -40,15 +41,15 @@ def plan(ops: Operators, chi: Tensor, room: float) -> Plan:
 
     # Alone, GMRES needs a few vectors for each mode that the object holds (Weyl's law).
     plain = cost(6 * sources + 2.5 * kh**2 * mean.abs().sum((1, 2)) / (4 * torch.pi), 3)
-    least = (
-        (LEAST_BAND * kh) ** 2 * (1 + mean).abs().amax((1, 2)).clamp(min=1) * box / (4 * torch.pi)
-    )
+    # There are band^2 `density` cosines. A thin box counts as wider, as its long side sets the cost.
+    density = box.maximum(sides.amax(0) ** 2 / 4) / (4 * torch.pi)
+    least = (LEAST_BAND * kh) ** 2 * (1 + mean).abs().amax((1, 2)).clamp(min=1) * density
     steps = cost(COARSE_STEPS * sources, 2)
     cosines = least.maximum((COARSE_SHARE * steps / COARSE_STEPS / COARSE_COST) ** (1 / 3))
     coarse = steps + COARSE_COST * cosines**3
     useful = (coarse < plain) & (3 * cosines**2 * chi.itemsize < room) & (2 * cosines < box)
     useful &= ops.components == 1  # in TE, G_DOI does not damp what varies fast
-    band = (4 * torch.pi * cosines / box).sqrt()
+    band = (cosines / density).sqrt()
     return Plan(torch.where(useful, coarse, plain), torch.where(useful, band, 0))
 
 
