@@ -1,6 +1,7 @@
 """The benchmark's verdicts and references, without timing anything or needing the peers."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 import isp
 from experiments.bench import __main__ as bench
+from experiments.bench import released
 from experiments.bench.measure import Settings, digits
 from experiments.bench.report import Row, table
 from experiments.bench.versus_deepinv import misfit_gradient, slope_error
@@ -56,6 +58,25 @@ def test_a_failing_section_loses_no_other(tmp_path, capsys):
     assert float(dense["rows"][0]["notes"].split()[-1]) < 1e-4
     assert len(step["rows"]) == 2
     assert "| what |" in capsys.readouterr().out
+
+
+def test_lines_run_in_a_new_process_up_to_a_cap(tmp_path):
+    run = partial(released.run, Settings(tmp_path, tmp_path, tmp_path), released=False)
+    done = run("two = one + 1", setup="one = 1", after="result = [two]", cap=60)
+    assert done.result == [2] and not done.capped and done.memory > 0
+    assert run("while True: pass", cap=0.05).capped
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        run("1 / 0", cap=60)
+
+
+def test_the_released_code_comes_from_the_history(tmp_path):
+    settings = Settings(tmp_path, tmp_path, tmp_path)
+    try:
+        folder = released.source(settings, released=True)
+    except (RuntimeError, FileNotFoundError):
+        pytest.skip("the repository's history is not here")
+    found = released.run(settings, "import isp; result = isp.__file__", released=True, cap=60)
+    assert found.result.startswith(str(folder))
 
 
 def test_an_unknown_section_is_refused(capsys):

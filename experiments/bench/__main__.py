@@ -13,7 +13,15 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from experiments.bench import api, commands, gpu, training_step, versus_deepinv, versus_eispy2d
+from experiments.bench import (
+    api,
+    commands,
+    gpu,
+    simulator,
+    training_step,
+    versus_deepinv,
+    versus_eispy2d,
+)
 from experiments.bench.measure import Settings
 from experiments.bench.report import Row, table
 from isp.devices import usable_gpus
@@ -23,6 +31,7 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "full": versus_deepinv.full,
     "gradient": versus_deepinv.gradient,
     "classical": versus_eispy2d.classical,
+    "simulator": simulator.simulator,
     "dense": api.dense,
     "bp": api.bp,
     "network": api.network,

@@ -20,6 +20,7 @@ PEER_TOLERANCE = 3e-4  # looser than ours, and than its default
 LADDER = (3e-2, 1e-2, 3e-3, 1e-3, 3e-4, TOLERANCE)
 CONTRASTS = {"low": 1.3, "high": 4 + 0.1j}  # eps_r
 SOURCES = {64: 12, 128: 6, 256: 3}  # of the 36, on which a quick run times deepinv
+FULL_SPEEDUP = 8
 FLOOR = 1e-6  # contrast added to every cell, so that no solver can skip one
 
 
@@ -110,12 +111,14 @@ def full(settings: Settings) -> Iterator[Row]:
             if (ours := error(fields.e_sca_mea[rows], exact[rows])) <= goal:
                 break
         results.append((name, problem, seconds, ours, usage.memory))
-        cases.append(problem.case(2 * seconds, tolerances=ladder, exact=exact[rows], goal=goal))
+        cases.append(
+            problem.case(FULL_SPEEDUP * seconds, tolerances=ladder, exact=exact[rows], goal=goal)
+        )
     answers = peers.ask(settings.peers, "run_deepinv", cases)
     for (name, problem, seconds, ours, _), case, a in zip(results, cases, answers, strict=True):
         theirs = f"{error(a['value'], case['exact']):.2%}" if "value" in a else "none"
         notes = f"error against the exact series: {ours:.2%}, deepinv {theirs}"
-        yield problem.row(name, seconds, [a], notes, 2)
+        yield problem.row(name, seconds, [a], notes, FULL_SPEEDUP)
     for name, *_, memory in results:
         yield Row(f"{name}: peak memory", memory, None, "of the whole process", "B", most=8e9)
 

@@ -41,7 +41,7 @@ def plan(ops: Operators, chi: Tensor, room: float) -> Plan:
 
     # Alone, GMRES needs a few vectors for each mode that the object holds (Weyl's law).
     plain = cost(6 * sources + 2.5 * kh**2 * mean.abs().sum((1, 2)) / (4 * torch.pi), 3)
-    # There are band^2 `density` cosines. A thin box counts as wider, as its long side sets the cost.
+    # There are band^2 `density` cosines. A thin box counts as wider: its length sets the cost.
     density = box.maximum(sides.amax(0) ** 2 / 4) / (4 * torch.pi)
     least = (LEAST_BAND * kh) ** 2 * (1 + mean).abs().amax((1, 2)).clamp(min=1) * density
     steps = cost(COARSE_STEPS * sources, 2)
