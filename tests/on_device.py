@@ -50,6 +50,13 @@ def simulate(solver, oversample, device):
     return gradient
 
 
+def crowded(device):
+    """Enough antennas for stand-ins, and enough cells for GMRES's preconditioner."""
+    geometry = isp.Geometry(1.0, 1.0, 40, isp.ring(60, 2.0), isp.ring(90, 2.5))
+    data = isp.simulate(geometry, torch.ones(40, 40, device=device), 1, "krylov").e_sca_mea
+    return isp.reconstruct(geometry, data, "born", regularisation=0.3).chi
+
+
 def reconstruct(method, device):
     geometry = isp.Geometry.paper() if method in ("network", "hybrid") else RIG
     geometry = RING if method == "auto" else geometry
@@ -97,6 +104,7 @@ def train(loss, model, input, device):
 CASES = {
     "simulate-direct": partial(simulate, "direct", 1),
     "simulate-krylov": partial(simulate, "krylov", 1),
+    "simulate-crowded": crowded,
     "simulate-auto": partial(simulate, "auto", "auto"),
     **{method: partial(reconstruct, method) for method in METHODS},
     "te": partial(lab, RING.replace(polarisation="TE"), 0.6, {"hopping": False}),

@@ -81,11 +81,17 @@ def _warm(geometry: isp.Geometry, chi: NDArray) -> tuple[float, Any]:
 
 
 def _beside_released(
-    settings: Settings, what: str, ours: released.Outcome, fields: Any, *problem: Any
+    settings: Settings,
+    what: str,
+    ours: released.Outcome,
+    fields: Any,
+    geometry: isp.Geometry,
+    chi: NDArray,
+    oversample: int | str = "auto",
 ) -> Row:
     """The released code is stopped soon after it has shown the target."""
     cap = settings.cap(max(12, 1.2 * SPEEDUP * ours.seconds))
-    other, theirs = _simulated(settings, *problem, old=True, cap=cap)
+    other, theirs = _simulated(settings, geometry, chi, oversample, old=True, cap=cap)
     notes = "not compared" if other.capped else f"they differ by {error(fields, theirs):.0e}"
     notes += f"; {released.RELEASED} took {other.memory / 1e9:.1f} GB"
     return Row(what, ours.seconds, other.seconds, notes, speedup=SPEEDUP, capped=other.capped)

@@ -64,6 +64,12 @@ def test_gmres_with_dependent_and_faint_right_hand_sides(dtype):
     assert error(y - y @ matrix, rhs) < 2 * tolerance and max(seen) == 5
 
 
+def test_no_field_gives_no_current():
+    assert not gmres.block_gmres(
+        lambda v: v / 2, torch.zeros(3, 20, dtype=torch.cfloat), 1e-5
+    ).any()
+
+
 def test_a_restart_gains_only_what_is_missing(monkeypatch):
     asked, cycle = [], krylov.block_gmres
 
