@@ -18,9 +18,7 @@ SINGLE_PASS_STEPS = 8  # before lost orthogonality builds up, one Gram-Schmidt p
 SHOWN_FROM = 10**6  # numbers in a block, from which a step is slow enough to be worth showing
 HOPE = 4  # how much more than the last step the next may gain
 LOST = 1e-3  # of orthogonality, which costs GMRES nothing as yet
-FLOOR = (
-    10  # rounding errors of a Gram matrix's largest eigenvalue, below which the others are noise
-)
+FLOOR = 10  # rounding errors, below which the eigenvalues of a Gram matrix are noise
 
 
 class _Basis:
