@@ -17,9 +17,7 @@ from isp.physics.operators import Operators
 SOLVERS = ("auto", "direct", "krylov")
 TOLERANCE = {torch.complex64: 3e-5, torch.complex128: 1e-10}
 MAX_DIRECT_BYTES = 2.2e9  # "auto" factors no larger matrix
-ALWAYS_DIRECT = (
-    2.5e9  # operations, for 32 x 32 cells: GMRES saves little below, and keeps no factors
-)
+ALWAYS_DIRECT = 2.5e9  # operations, as for 32 x 32 cells, below which GMRES saves little
 MAX_CYCLES = 6  # restarts of GMRES, or refinements of a direct solve
 CPU_BATCH_BYTES = 24e6  # of matrices factored together, so that they stay in the cache
 # A GPU waits for each small operation, so it gains from fewer, more padded batches, and from
