@@ -93,7 +93,9 @@ def reconstruct(
     elif own.amplitude != 1:
         physics = physics.changed(data, amplitude=1)
     with torch.no_grad():
-        chunks = data.split(SCENES_AT_ONCE.get(data.device.type, 8))
+        # A solver that takes scenes one by one needs no limit, and spreads them over the cores.
+        alone = getattr(solve, "scene_by_scene", False)
+        chunks = data.split(len(data) if alone else SCENES_AT_ONCE.get(data.device.type, 8))
         parts = [(chunk, _obeying(physics, solve(physics, chunk, snr))) for chunk in chunks]
     if not all(solution.chi.isfinite().all() for _, solution in parts):
         raise ValueError(

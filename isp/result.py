@@ -20,6 +20,7 @@ from isp.report import profile
 from isp.solvers import trust
 from isp.solvers.base import Problem, Solution, Solver
 from isp.solvers.outliers import describe
+from isp.solvers.parallel import for_each
 from isp.solvers.residual_noise import with_noise
 from isp.solvers.uncertainty import Linearised
 
@@ -165,7 +166,7 @@ class Result:
         pairs = self.geometry.mask.sum()
         shares = [1 - scene.physics.geometry.mask.sum() / pairs for scene in self._scenes]
         findings = self._each("findings", None)
-        return list(map(trust.doubts, self._scenes, self._chi, self._misfits, findings, shares))
+        return for_each(trust.doubts, self._scenes, self._chi, self._misfits, findings, shares)
 
     @property
     def outliers(self) -> list[str]:

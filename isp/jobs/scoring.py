@@ -28,7 +28,7 @@ from isp.solvers import Solver
 
 SCORE_FILES = ("scenes.csv", "examples.h5", "examples.png", "timing.json", "metrics.json")
 COMPARISON_FILES = ("comparison.csv", "comparison.tex", "examples.pdf")
-BATCH = {"cpu": 16, "cuda": 256}
+BATCH = {"cpu": 64, "cuda": 256}
 KEPT, SHOWN = 16, 5  # the first scenes, whose images are stored and drawn
 
 

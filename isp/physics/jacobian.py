@@ -123,6 +123,19 @@ class Jacobian:
         pairs = zip(self.blocks, weights[..., None, None].unbind(-3), strict=True)
         return replace(self, blocks=[replace(b, weights=b.weights * w) for b, w in pairs])
 
+    def sampled(self, frequencies: Sequence[int]) -> Self:
+        """A at some of its frequencies, scaled so that A^H A stays about the same."""
+        if len(frequencies) == len(self.blocks):
+            return self
+        scale = (len(self.blocks) / len(frequencies)) ** 0.5
+        blocks = [self.blocks[n] for n in frequencies]
+        return replace(
+            self,
+            slopes=[self.slopes[n] for n in frequencies],
+            ops=Green(tuple(self.ops.each[n] for n in frequencies), multifrequency=True),
+            blocks=[replace(block, weights=scale * block.weights) for block in blocks],
+        )
+
     def within(self, region: Tensor) -> Self:
         """A with zero columns outside a region (N, N), at a cost in proportion to its cells."""
         inside = region.flatten() if self.cells is None else region.flatten()[self.cells]

@@ -15,10 +15,12 @@ from isp.solvers import trust
 from isp.solvers.base import Findings, Problem, Solution
 from isp.solvers.correction import shipped_corrector, unsuited
 from isp.solvers.gauss_newton import GaussNewton
+from isp.solvers.hopping import by_few_frequencies
 from isp.solvers.hybrid import Hybrid
 from isp.solvers.levenberg_marquardt import Fit, stacked
 from isp.solvers.measures import distance, least_side, overdetermined
 from isp.solvers.outliers import screened
+from isp.solvers.parallel import for_each
 from isp.solvers.search import MAX_CONFIRMED, OTHER, RIVAL_COST, Starts, cost, is_weak
 from isp.solvers.starts import ALL, LARGE, TRAINING_FREE, empty, given
 
@@ -41,6 +43,7 @@ class Auto:
     checkpoint: str | Path | None = None
     trust: Sequence[str] = ()
     takes_start: ClassVar[bool] = True
+    scene_by_scene: ClassVar[bool] = True
 
     @cached_property
     def _hybrid(self) -> Hybrid:
@@ -59,7 +62,8 @@ class Auto:
         if hybrid := self.hybrid(problem.physics.geometry):
             hybrid.require(problem.physics.geometry)
         trust.require_plausible(problem)
-        return stacked([screened(scene, partial(_solve, hybrid)) for scene in problem.scenes()])
+        solve = partial(by_few_frequencies, partial(_solve, hybrid))
+        return stacked(for_each(partial(screened, solve=solve), problem.scenes()))
 
 
 def _solve(hybrid: Hybrid | None, scene: Problem, wary: bool) -> Fit:

@@ -18,6 +18,7 @@ from isp.physics.physics import Physics
 SOLVE_TOLERANCE = 2e-3  # of a solver's forward solves, well below any measurement's noise
 CHANGE_TOLERANCE = 3e-5
 MODEL_ERROR = 0.03  # of the data: what a right map leaves beyond the noise, from grid and prior
+FEW_FREQUENCIES = 9  # that stand for a dense sweep, in which neighbours differ mostly by noise
 
 
 class Findings(NamedTuple):
@@ -51,6 +52,8 @@ class Solution:
 
 
 class Solver(Protocol):
+    """What `isp.reconstruct` takes as its `method`: any callable with this signature."""
+
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None, /) -> Solution:
         """Recover chi from complex64 measurements (B, [F,] S, R).
 
@@ -95,6 +98,18 @@ class Problem:
     def lowest(self, count: int) -> "Problem":
         """The problem at its `count` lowest frequencies."""
         return self.at(np.argsort(self.physics.geometry.frequencies)[:count].tolist())
+
+    @property
+    def sample(self) -> list[int]:
+        """Its frequencies by index; of a dense sweep, a few that include the ends and the middle."""
+        geometry = self.physics.geometry
+        order = np.argsort(geometry.frequencies).tolist()
+        if len(order) < 2 * FEW_FREQUENCIES:
+            return sorted(order)
+        places = np.linspace(0, len(order) - 1, FEW_FREQUENCIES)
+        middle = order.index(geometry.middle)
+        places[1 + abs(places[1:-1] - middle).argmin()] = middle
+        return sorted({order[round(n)] for n in places})
 
     def on(self, pixels: int, size: float | None = None) -> Self:
         """The problem on another grid, and perhaps on a domain of another side."""

@@ -5,6 +5,7 @@ share cancel, and the prior acts on the change alone.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from torch import Tensor
 
@@ -13,7 +14,7 @@ from isp.physics.material import OnTop
 from isp.physics.physics import Physics
 from isp.solvers.base import CHANGE_TOLERANCE, Problem, Solution
 from isp.solvers.gauss_newton import GaussNewton
-from isp.solvers.hopping import hop
+from isp.solvers.hopping import by_few_frequencies, hop
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, stacked
 from isp.solvers.outliers import screened
 
@@ -34,6 +35,5 @@ def solve_change(physics: Physics, difference: Tensor, snr: float | None) -> Sol
         none = LevenbergMarquardt(solver.settings, scene.lowest(1), scene.empty()).fit
         return hop(scene, none, 0, solver.settings, solver.iterations)
 
-    return stacked(
-        [screened(scene, solve) for scene in Problem.of(physics, difference, snr).scenes()]
-    )
+    scenes = Problem.of(physics, difference, snr).scenes()
+    return stacked([screened(scene, partial(by_few_frequencies, solve)) for scene in scenes])

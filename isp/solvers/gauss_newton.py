@@ -15,6 +15,7 @@ from isp.physics.physics import Physics
 from isp.solvers import starts, trust
 from isp.solvers.base import Problem, Solution
 from isp.solvers.levenberg_marquardt import Fit, Settings, stacked
+from isp.solvers.parallel import for_each
 from isp.solvers.refinement import Search
 from isp.solvers.search import Starts
 
@@ -44,6 +45,7 @@ class GaussNewton:
     hopping: bool = True
     tolerance: float = 0.01
     takes_start: ClassVar[bool] = True
+    scene_by_scene: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         checks.integer("iterations", self.iterations)
@@ -56,7 +58,7 @@ class GaussNewton:
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
         problem = Problem.of(physics, e_sca_mea, snr)
         trust.require_plausible(problem)
-        return stacked(list(map(self.solve, problem.scenes())))
+        return stacked(for_each(self.solve, problem.scenes()))
 
     @property
     def settings(self) -> Settings:

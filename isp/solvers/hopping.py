@@ -1,10 +1,17 @@
 """Frequency hopping: W. C. Chew and J. H. Lin, IEEE Microwave Guided Wave Lett. 5, 439 (1995)."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from isp.physics.material import WithMetal
 from isp.solvers.base import Problem
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 
 HOPS, STEPS_A_HOP = 4, 3
 READY_TO_HOP = 0.1  # the misfit beyond the noise
+# A dense sweep's last step starts near its minimum, and has only the noise to average out.
+SWEEP, SWEEP_DAMPING = Settings(inner=60), 0.01
 
 
 def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) -> Fit:
@@ -20,6 +27,20 @@ def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) ->
                 descent.run(1)
         fit = descent.fit
     return fit
+
+
+def by_few_frequencies(solve: Callable[..., Fit], scene: Problem, *arguments: Any) -> Fit:
+    """Solve a dense sweep at a few of its frequencies, and then take one step with all of them."""
+    fit = solve(band := scene.at(scene.sample), *arguments)
+    if band is scene:
+        return fit
+    settings = replace(SWEEP, lossy=bool(fit.chi.imag.any()))
+    descent = LevenbergMarquardt(
+        settings, scene.made_of(fit.material), fit.chi, fit.history, SWEEP_DAMPING
+    )
+    if fit.history and not isinstance(fit.material, WithMetal):  # whose surface has its own steps
+        descent.run(1)
+    return descent.fit._replace(converged=fit.converged, findings=fit.findings)
 
 
 def hops(frequencies: int) -> list[int]:

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle, islice
 from math import hypot
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -19,15 +21,17 @@ from isp.solvers.base import Findings, Problem, Solution
 from isp.solvers.correction import corrections, require_suited, shipped_corrector, unsuited
 from isp.solvers.dispersion import as_dispersive
 from isp.solvers.gauss_newton import GaussNewton
+from isp.solvers.hopping import by_few_frequencies
 from isp.solvers.learned import ALL_VIEWS, Learned, mismatch
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings, Tikhonov, stacked
 from isp.solvers.measures import dilated, distance, overdetermined
+from isp.solvers.parallel import for_each
 from isp.solvers.search import SAME
 
 SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
-SHARP = replace(POLISH, smoothing=3.0, reweighting=0.1, tolerance=0.003)
-TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS, SHARP_STEPS = 4, 8, 5, 3
+SHARP = replace(POLISH, inner=50, smoothing=3.0, reweighting=0.1, tolerance=0.003)
+TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS, SHARP_STEPS = 4, 8, 5, 2
 SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the guess's certainty
 ROUNDS, FEW_ROUNDS = 7, 4  # of the corrector in an attempt; in the first, after a network's guess
 AVERAGED = 2  # of the last rounds, each of which saw another view
@@ -43,7 +47,7 @@ USUAL_NOISE = 0.1  # 20 dB, which is allowed for on a rig too sparse to show its
 WORTH_TRYING, WORTH_SEARCHING, WORTH_POLISHING = 0.6, 0.45, 0.3  # misfits beyond the noise
 NEAR_ENOUGH = 0.25  # the same, from which Gauss-Newton gains faster than the corrector
 NEAR_MINIMUM = 0.003  # the damping with which the last steps begin
-AS_GOOD = 1.07  # times the misfit. Soft edges gain less than this from fitting the noise
+AS_GOOD = 1.1  # times the misfit. Soft edges gain less than this from fitting the noise
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Hybrid(Learned):
 
     views: int | None = ALL_VIEWS
     attempts: int = 10
+    scene_by_scene: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,7 +80,7 @@ class Hybrid(Learned):
         problem = Problem.of(physics, e_sca_mea, snr)
         self.require(problem.physics.geometry)
         trust.require_plausible(problem)
-        return stacked(list(map(self.solve, problem.scenes())))
+        return stacked(for_each(partial(by_few_frequencies, self.solve), problem.scenes()))
 
     def solve(self, scene: Problem) -> Fit:
         scene, fits = as_dispersive(scene), []
@@ -164,7 +169,7 @@ def _refined(scene: Problem, guesses: Tensor) -> LevenbergMarquardt:
 
 def _with_sharp_edges(scene: Problem, fit: Fit) -> Fit:
     """The same fit with edges one cell wide, if that explains the data about as well."""
-    if not fit.chi.any() or fit.left_out is not None and fit.left_out.any():
+    if not fit.chi.any() or (fit.left_out is not None and fit.left_out.any()):
         return fit
     region = dilated(fit.chi.abs() > FAINT / 3 * fit.chi.abs().max()) > 0
     settings = replace(SHARP, lossy=_is_lossy(fit.chi), region=region)

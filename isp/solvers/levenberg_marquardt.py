@@ -204,8 +204,12 @@ class LevenbergMarquardt:
     ) -> Tensor:
         """Minimise ||A d + r||^2 + damping diagonal |d|^2 + Tikhonov + prior over chi + d.
 
-        `slope` is A^H r. Each cell's step is scaled by `diagonal`, about that of A^H A.
+        `slope` is A^H r. Each cell's step is scaled by `diagonal`, about that of A^H A. Of a dense
+        sweep, a few frequencies give A^H A: the subsampled Newton method of Byrd, Chin, Neveitt and
+        Nocedal, SIAM J. Optimization 21, 977 (2011).
         """
+        if law is None:  # whose elimination needs the exact A^H A
+            jacobian = jacobian.sampled(self.scene.sample)
         root = diagonal.rsqrt()
         largest = largest_eigenvalue(lambda v: root * jacobian.normal(root * v), slope * root + 1)
         slope = slope + self.tikhonov.weight * (self.chi - self.tikhonov.centre)

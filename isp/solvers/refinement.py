@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from isp.physics.material import Dispersion, Material
 from isp.solvers import measures, metal, outliers
 from isp.solvers.base import Findings, Problem
 from isp.solvers.dispersion import SPREAD, as_dispersive
-from isp.solvers.hopping import STEPS_A_HOP, hop, hops
+from isp.solvers.hopping import STEPS_A_HOP, by_few_frequencies, hop, hops
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 from isp.solvers.search import MOST_MODEL_ERROR, TRIAL, TRIAL_STEPS, Minima, Starts, is_weak
 
@@ -45,7 +46,8 @@ class Search:
     hopping: bool = True
 
     def __call__(self, scene: Problem) -> Fit:
-        return outliers.screened(scene, self.solve)
+        solve = partial(by_few_frequencies, self.solve) if self.hopping else self.solve
+        return outliers.screened(scene, solve)
 
     def solve(self, scene: Problem, wary: bool = False) -> Fit:
         """If `wary` and outliers show, the answer is a rough one, to be judged by and redone."""

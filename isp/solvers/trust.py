@@ -82,10 +82,12 @@ def doubts(
     if not scene.data.any():
         return reasons
     fit = Linearised(scene, chi)
+    whole, scene = scene, fit.scene
     if not fit.misfit.isfinite().all():
         return ["the image's contrast is too high to simulate on this grid: check the calibration"]
-    figures = _in_figures(scene, misfit)
-    reasons += _about_the_fit(scene, fit, figures, searched=findings is not None)
+    figures = _in_figures(whole, misfit)
+    poor = list(_about_the_fit(scene, fit, figures, searched=findings is not None))
+    reasons += poor or _about_the_worst_frequency(whole, misfit)
     if scene.snr is None and median_low(scene.noise.nan_to_num().tolist()) > MAX_NOISE:
         reasons.append(
             "much of the data cannot come from any object in the domain: check the antennas' order "
@@ -123,8 +125,12 @@ def _about_the_fit(scene: Problem, fit: Linearised, left: str, searched: bool) -
         yield f"the set-up is at fault: {left}. {fault}"
     elif excess[middle] > 2 * POOR_FIT and _scattered(fit.chi):
         yield f"the image rests on scattered cells: {left}. {cause()}"
-    elif max(excess) > MAX_AT_ONE_FREQUENCY:
-        frequency = scene.physics.geometry.frequencies[excess.index(max(excess))]
+
+
+def _about_the_worst_frequency(scene: Problem, misfit: Tensor) -> Iterator[str]:
+    excess = beyond_noise(misfit, 1.1 * scene.noise)
+    if excess.max() > MAX_AT_ONE_FREQUENCY:
+        frequency = scene.physics.geometry.frequencies[int(excess.argmax())]
         yield (
             f"the image does not explain the data at {frequency / 1e9:.3g} GHz: check that "
             "frequency's calibration, or leave it out"

@@ -34,10 +34,13 @@ class Linearised:
     """One scene's physics about the map `chi` (N, N).
 
     Attributes:
-        misfit: (F,); NaN if the forward solve failed.
+        scene: at its `sample` of frequencies, each of which stands for its neighbours too.
+        misfit: (F,), at those; NaN if the forward solve failed.
     """
 
-    def __init__(self, scene: Problem, chi: Tensor) -> None:
+    def __init__(self, whole: Problem, chi: Tensor) -> None:
+        scene = whole.at(whole.sample)
+        self.repeats = len(whole.physics.ops) / len(scene.physics.ops)
         self.scene, self.chi, physics = scene, chi, scene.physics
         self.cells = physics.geometry.cells_per_wavelength
         self.state = physics.solve(chi, scene.tolerance, strict=False)
@@ -96,7 +99,8 @@ class Linearised:
         return float(divide(left.norm(), body.norm()))
 
     def _whitened(self, jacobian: Jacobian, misfit: Tensor, cells: Tensor) -> Jacobian:
-        return jacobian.weighted(inverse_deviations(self.scene, misfit)).within(cells)
+        weights = self.repeats**0.5 * inverse_deviations(self.scene, misfit)
+        return jacobian.weighted(weights).within(cells)
 
 
 def _fitted(jacobian: Jacobian, data: Tensor, errors: Map, adjoint: Map) -> Tensor:
