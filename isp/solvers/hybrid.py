@@ -31,7 +31,7 @@ from isp.solvers.search import SAME
 SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
 SHARP = replace(POLISH, inner=50, smoothing=3.0, reweighting=0.1, tolerance=0.003)
-TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS, SHARP_STEPS = 4, 8, 5, 2
+TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS, LAST_STEPS = 4, 8, 5, 2
 SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the guess's certainty
 ROUNDS, FEW_ROUNDS = 7, 4  # of the corrector in an attempt; in the first, after a network's guess
 AVERAGED = 2  # of the last rounds, each of which saw another view
@@ -47,7 +47,9 @@ USUAL_NOISE = 0.1  # 20 dB, which is allowed for on a rig too sparse to show its
 WORTH_TRYING, WORTH_SEARCHING, WORTH_POLISHING = 0.6, 0.45, 0.3  # misfits beyond the noise
 NEAR_ENOUGH = 0.25  # the same, from which Gauss-Newton gains faster than the corrector
 NEAR_MINIMUM = 0.003  # the damping with which the last steps begin
-AS_GOOD = 1.1  # times the misfit. Soft edges gain less than this from fitting the noise
+# In chi-squared: what each cell of a soft edge gains by fitting noise. On validation scenes, it
+# gained up to 0.11 where the true edges followed the cells, and mostly over 0.4 where they did not.
+EDGE_GAIN = 0.25
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class Hybrid(Learned):
         for guesses, left in islice(self._guesses(scene), self.attempts):
             own = self.checkpoint is not None and not seen  # which may know weak scenes well
             if (guesses.abs().max() < WEAK and not own) or not scene.data.any():
-                return _with_sharp_edges(scene, GaussNewton().solve(scene))
+                return _finished(scene, GaussNewton().solve(scene))
             seen.append(guesses)
             if fits and left > WORTH_TRYING:
                 continue
@@ -102,7 +104,7 @@ class Hybrid(Learned):
             returns = sum(distance(fit.chi, best.chi) < SAME / 2 for fit in fits[1:]) > 1
             if scene.explains(best.misfit) or (near and returns):
                 best = best._replace(converged=True, findings=Findings(1, None) if sure else None)
-                return _with_sharp_edges(scene, best)
+                return _finished(scene, best)
         if near:
             return best
         mean = torch.cat(seen).mean(0)
@@ -167,17 +169,23 @@ def _refined(scene: Problem, guesses: Tensor) -> LevenbergMarquardt:
     return descent
 
 
-def _with_sharp_edges(scene: Problem, fit: Fit) -> Fit:
-    """The same fit with edges one cell wide, if that explains the data about as well."""
+def _finished(scene: Problem, fit: Fit) -> Fit:
+    """The fit with edges one cell wide, unless the data show that its edges cut through cells."""
     if not fit.chi.any() or (fit.left_out is not None and fit.left_out.any()):
         return fit
-    region = dilated(fit.chi.abs() > FAINT / 3 * fit.chi.abs().max()) > 0
-    settings = replace(SHARP, lossy=_is_lossy(fit.chi), region=region)
-    descent = LevenbergMarquardt(
-        settings, scene.made_of(fit.material), _sharpened(fit.chi), fit.history, NEAR_MINIMUM
-    )
-    sharp = descent.run(SHARP_STEPS).fit._replace(converged=fit.converged, findings=fit.findings)
-    return sharp if _misfit(sharp) < AS_GOOD * _misfit(fit) else fit
+    scene, size = scene.made_of(fit.material), fit.chi.abs()
+
+    def last_steps(settings: Settings, start: Tensor) -> Fit:
+        region = dilated(size > FAINT / 3 * size.max()) > 0
+        settings = replace(settings, lossy=_is_lossy(fit.chi), region=region)
+        descent = LevenbergMarquardt(settings, scene, start, fit.history, NEAR_MINIMUM)
+        return descent.run(LAST_STEPS).fit._replace(converged=fit.converged, findings=fit.findings)
+
+    sharp, body = last_steps(SHARP, _sharpened(fit.chi)), size > size.max() / 3
+    allowance = EDGE_GAIN * float((body * dilated(~body)).sum() / scene.physics.ops.mask.sum())
+    if _misfit(sharp) ** 2 <= (1 + allowance) * _misfit(fit) ** 2:
+        return sharp
+    return last_steps(POLISH, fit.chi)
 
 
 def _is_lossy(chi: Tensor) -> bool:

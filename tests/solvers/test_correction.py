@@ -37,7 +37,7 @@ def error(found, chi):
 def test_its_rounds_mend_its_first_guess():
     chi, data = digit(SPARSE, eps_r=(4, 4.2))
     (scene,) = Problem.of(isp.Physics(SPARSE), data[None], None).scenes()
-    first, *_, last = islice(corrections(shipped_corrector(), scene), 12)
+    (first, _), *_, (last, _) = islice(corrections(shipped_corrector(), scene), 12)
     assert error(last, chi) < 0.6 * error(first, chi)
 
 

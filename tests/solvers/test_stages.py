@@ -105,7 +105,7 @@ class Told(Hybrid):
     guesses: tuple = ()
 
     def _guesses(self, scene):
-        return (torch.tensor(guess).cfloat()[None] for guess in self.guesses)
+        return ((torch.tensor(guess).cfloat()[None], 0) for guess in self.guesses)
 
 
 @pytest.mark.parametrize("guess", [0, 0.2])
