@@ -4,9 +4,9 @@ defaults:
   - geometry: paper
   - data: digits
   - model_input: bp
-  - model: small
+  - model: slim
   - loss: contrast
-  - optimizer: adamw
+  - optimizer: muon_short
   - trainer: default
   - callbacks: null
   - logger: local

@@ -1,10 +1,11 @@
 # `make bench` runs every section. Choose some with BENCH="digit full", or give BENCH=--thorough.
+# PUBLIC=folder adds the sections on measured data.
 PEERS ?= .venv-peers
 PEERS_TORCH ?= torch==2.13.0
 
 .PHONY: bench gpu
 bench: $(VENV) $(PEERS)/.installed
-	$(PYTHON) -m experiments.bench --peers $(PEERS)/bin/python $(BENCH)
+	$(PYTHON) -m experiments.bench --peers $(PEERS)/bin/python $(if $(PUBLIC),--public "$(PUBLIC)") $(BENCH)
 
 # The CUDA tests, a paper training and the simulator on this machine's GPU, as one table.
 gpu: $(VENV)

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from scipy import ndimage
 
 from isp.physics.arrays import Array, as_numpy
+from isp.report import profile
 from isp.result import Result
 from isp.solvers import trust
 
@@ -40,7 +39,7 @@ class Difference(Result):
 
         It is the centroid of the strongest part, as a plateau's largest cell may lie anywhere.
         """
-        centres = [_centroid(size, self.geometry.axis) for size in as_numpy(self._chi.abs())]
+        centres = [profile.peak(size, self.geometry) for size in as_numpy(self._chi.abs())]
         return self._shaped(torch.tensor(np.array(centres)).to(self._chi.device))
 
     @cached_property
@@ -51,12 +50,3 @@ class Difference(Result):
 
     def _maps(self) -> dict[str, Any]:
         return super()._maps() | {"change": as_numpy(self.change)}
-
-
-def _centroid(size: NDArray, axis: NDArray) -> NDArray:
-    """Of the connected cells over half the maximum that hold the most of `size` (N, N)."""
-    parts, count = ndimage.label(size > size.max() / 2)
-    if not count:
-        return np.full(2, np.nan)
-    strongest = 1 + ndimage.sum_labels(size, parts, range(1, count + 1)).argmax()
-    return np.interp(ndimage.center_of_mass(size, parts, strongest)[::-1], range(len(axis)), axis)

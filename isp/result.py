@@ -12,7 +12,7 @@ from torch import Tensor
 
 from isp import checks, devices, progress
 from isp.data.results import WRITERS
-from isp.physics.arrays import Array, as_numpy, rms
+from isp.physics.arrays import Array, abs2, as_numpy, rms
 from isp.physics.geometry import Geometry
 from isp.physics.media import conductivity
 from isp.physics.physics import Physics
@@ -113,7 +113,7 @@ class Result:
             scene: which of several, in flat order.
         """
         index, geometry = self._index(scene), self.geometry
-        strength, shown = as_numpy(self._chi[index].abs()), as_numpy(self._shown)
+        strength, shown = as_numpy(abs2(self._chi[index])), as_numpy(self._shown)
         image = np.where(as_numpy(self.metal), np.nan, shown).reshape(self._chi.shape)[index]
         ends = (
             profile.through_peak(strength, geometry)

@@ -1,4 +1,4 @@
-"""Every loss and model, each as one change to the default run; and learning with no truth."""
+"""Every loss and model, each as one change to the same run; and learning with no truth."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,7 @@ import isp
 from experiments.accuracy.runs import Runs, mean_and_interval
 from isp.scenes import Digits
 
+BASE = ("model=small", "optimizer=adamw", "trainer.epochs=20")
 QUICKLY = "trainer.precision=auto"  # bfloat16 where the processor has it, for the longer runs
 CHANGES = {
     "default": [],
@@ -29,7 +30,7 @@ def ideas(runs: Runs) -> Iterator[dict[str, str]]:
     """Each run's own test: the same 2,000 digits at 20 dB."""
     default = None
     for name, changes in CHANGES.items():
-        folder = runs.train(f"ideas/{name}", *changes).parent
+        folder = runs.train(f"ideas/{name}", *_with_base(changes)).parent
         scores = pd.read_csv(folder / "scenes.csv").query("solver == 'network'").set_index("scene")
         default = scores if default is None else default
         yield {
@@ -40,11 +41,15 @@ def ideas(runs: Runs) -> Iterator[dict[str, str]]:
         }
 
 
+def _with_base(changes: list[str]) -> list[str]:
+    return list({option.partition("=")[0]: option for option in (*BASE, *changes)}.values())
+
+
 def no_truth(runs: Runs) -> Iterator[dict[str, str]]:
     """Train on a folder of noisy measurements alone; then test where the truth is known."""
     folder = _scans(runs)
     options = ["data=measurements", f"data.folder={folder}", "loss=measurement"]
-    checkpoint = runs.train("no_truth/training", *options)
+    checkpoint = runs.train("no_truth/training", *BASE, *options)
     test = [
         f"checkpoint={checkpoint}",
         f"data.scenes.eps_r=[{WEAK[0]},{WEAK[1]}]",

@@ -16,8 +16,10 @@ import torch
 from experiments.bench import (
     api,
     commands,
+    features,
     gpu,
     simulator,
+    solvers,
     training_step,
     versus_deepinv,
     versus_eispy2d,
@@ -35,6 +37,11 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "dense": api.dense,
     "bp": api.bp,
     "network": api.network,
+    "foam": solvers.foam,
+    "many": solvers.many,
+    "sweep": solvers.sweep,
+    "features": features.features,
+    "lab": features.lab,
     "step": training_step.step,
     "unrolled": training_step.unrolled,
     "startup": commands.startup,
@@ -45,13 +52,16 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
 }
 
 
-def run(name: str, peers: Path, output: Path, scale: str) -> bool:
+ON_PUBLIC_DATA = ("foam", "lab")
+
+
+def run(name: str, peers: Path, output: Path, scale: str, public: Path | None) -> bool:
     """Whether the section finished. If not, the rows that it had are still reported."""
     rows, failure, started = [], None, time.perf_counter()
     output.mkdir(parents=True, exist_ok=True)
     try:
         with TemporaryDirectory(dir=output) as scratch:
-            for row in SECTIONS[name](Settings(peers, output, Path(scratch), scale)):
+            for row in SECTIONS[name](Settings(peers, output, Path(scratch), scale, public)):
                 rows.append(row)
     except Exception as error:
         failure = f"{type(error).__name__}: {error}"
@@ -80,6 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("sections", nargs="*", metavar="SECTION", help=f"by default all: {', '.join(SECTIONS)}")
     add("--skip", action="append", default=[], metavar="SECTION", help="leave this one out")
     add("--peers", type=Path, default=".venv-peers/bin/python", help="the peers' interpreter")
+    add("--public", type=Path, help=f"the public data, for {' and '.join(ON_PUBLIC_DATA)}")
     add("--output", type=Path, default="outputs/bench", help="the folder of results")
     add("--thorough", action="store_true", help="all sources, more scenes, caps of 15 minutes")
     add("--tiny", action="store_true", help="a rehearsal, whose figures mean nothing")
@@ -92,7 +103,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.sections:
             sys.exit("error: torch finds no GPU that it can use")
         names.remove("gpu")
-    finished = [run(name, options.peers, options.output, scale) for name in names]
+    if options.public is None and not options.sections:
+        names = [name for name in names if name not in ON_PUBLIC_DATA]
+    finished = [run(name, options.peers, options.output, scale, options.public) for name in names]
     return int(not all(finished))
 
 

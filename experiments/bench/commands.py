@@ -11,6 +11,7 @@ import h5py
 import numpy as np
 
 import isp
+from experiments.bench import released
 from experiments.bench.measure import SEED, Settings, Usage, command, digits
 from experiments.bench.report import Row, quantity
 
@@ -67,7 +68,7 @@ def invert(settings: Settings) -> Iterator[Row]:
 
 
 def default_run(settings: Settings) -> Iterator[Row]:
-    """`python -m isp.train loss=current snr=20` from an empty cache. Its output is kept."""
+    """`make run` from an empty cache, beside the released code's. Its output is kept."""
     output = settings.output / f"default_run-{time.strftime('%Y%m%d-%H%M%S')}"
     options = ["loss=current", "snr=20", "device=cpu", *settings.pick(["experiment=smoke"], [], [])]
     usage = command("train", *options, f"output={output}", f"data_dir={settings.scratch}")
@@ -77,7 +78,13 @@ def default_run(settings: Settings) -> Iterator[Row]:
     scores = {row["solver"]: row for row in _json(output / "metrics.json")["results"]}
     ours, bp = (scores[name]["mse"]["mean"] for name in ("network", "bp"))
     notes = f"training takes {quantity(timing['seconds'], 's')}; results in {output}"
-    yield Row("wall time", usage.seconds, None, notes, most=600)
+    then = ["output=released", "data_dir=released-data"]
+    old = released.command(settings, "train", *options, *then, released=True, cap=3600)
+    before = _json(settings.scratch / "released/metrics.json")["results"][-1]["mse"]["mean"]
+    yield Row(
+        f"wall time, against {released.RELEASED}", usage.seconds, old.seconds, notes, most=0.5
+    )
+    yield Row(f"mean MSE, against {released.RELEASED}", ours, before, "", "", most=1)
     yield Row("peak memory", usage.memory, unit="B", most=4e9)
     yield Row("disk", sum(path.stat().st_size for path in files), unit="B", most=3e9)
     yield Row("share of training spent waiting for data", waiting, unit="", most=0.1)

@@ -30,6 +30,12 @@ class Settings:
     output: Path
     scratch: Path
     scale: str = "quick"
+    public: Path | None = None  # the folder of public data
+
+    def public_file(self, name: str) -> Path:
+        if self.public is None:
+            raise ValueError(f"this section reads {name}: give --public FOLDER")
+        return self.public.absolute() / name
 
     def pick(self, tiny: T, quick: T, thorough: T) -> T:
         return (tiny, quick, thorough)[SCALES.index(self.scale)]

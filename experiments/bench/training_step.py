@@ -29,7 +29,7 @@ def step(settings: Settings) -> Iterator[Row]:
 
 
 def unrolled(settings: Settings) -> Iterator[Row]:
-    """The unrolled model, whose 17 epochs should take no longer than the default U-Net's 20."""
+    """The unrolled model, whose 17 epochs should take no longer than 20 of `model=small`."""
     models = {"small": SMALL, "unrolled": {"_target_": "isp.models.Unrolled"}}
     laps = _laps(settings, {name: (model, ContrastLoss()) for name, model in models.items()})
     yield _row(

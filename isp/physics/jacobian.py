@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from isp.physics.arrays import abs2
 from isp.physics.detector import Detector
@@ -54,10 +56,21 @@ class Block:
     weights: Tensor  # (..., S, R), real; zero where nothing is measured
     field: Tensor  # (..., S, R), the scattered field about which the detector is linearised
 
+    @classmethod
+    def stack(cls, blocks: Sequence[Self]) -> Self:
+        """Along a new first axis. Those with fewer modes get empty ones."""
+        u, weights, field = map(
+            torch.stack, zip(*((b.u, b.weights, b.field) for b in blocks), strict=True)
+        )
+        modes = pad_sequence([block.modes for block in blocks], batch_first=True)
+        bases = [block.basis.mT for block in blocks if block.basis is not None]
+        basis = pad_sequence(bases, batch_first=True).mT if bases else None
+        return cls(u, modes, basis, weights.to(u.dtype), field)
+
     def __call__(self, change: Tensor) -> Tensor:
         """(..., n) to (..., S, R)."""
         data = (self.u * change[..., None, :]) @ self.modes.mT
-        return (data if self.basis is None else data @ self.basis.T) * self.weights
+        return (data if self.basis is None else data @ self.basis.mT) * self.weights
 
     def adjoint(self, data: Tensor) -> Tensor:
         return self.by_source(data).sum(-2).conj_physical()
@@ -102,7 +115,16 @@ class Jacobian:
 
     def normal(self, change: Tensor) -> Tensor:
         """A^H A change."""
-        return self._backward(self._forward(change))
+        if change.ndim > 2 or (block := self._stacked) is None:
+            return self._backward(self._forward(change))
+        return self.image(block.adjoint(block(self._points(change))).sum(0))
+
+    @cached_property
+    def _stacked(self) -> Block | None:
+        """One block for several frequencies, which takes far fewer operations, where it serves."""
+        plain = type(self.detector) is Detector and not any(self.slopes)
+        alike = len(self.blocks) > 1 and self.blocks[0].u.ndim == 2
+        return Block.stack(self.blocks) if plain and alike else None
 
     def sensitivity(self) -> Tensor:
         """About the diagonal of A^H A, (..., N, N): how strongly the fields sense each cell."""
@@ -154,11 +176,12 @@ class Jacobian:
 
     def _scattered(self, changes: Iterable[Tensor]) -> Iterator[Tensor]:
         for ops, block, change in zip(self.ops, self.blocks, changes, strict=True):
-            chi = change.flatten(-2)
-            field = block(
-                self._tiled(chi if self.cells is None else chi.index_select(-1, self.cells))
-            )
-            yield self.detector.derivative(field, block.field, ops)
+            yield self.detector.derivative(block(self._points(change)), block.field, ops)
+
+    def _points(self, image: Tensor) -> Tensor:
+        """From (..., N, N) to its values (..., n) at the points that it sees."""
+        values = image.flatten(-2)
+        return self._tiled(values if self.cells is None else values.index_select(-1, self.cells))
 
     def _backward(self, parts: Iterator[Tensor]) -> Tensor:
         images = []

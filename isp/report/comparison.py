@@ -73,7 +73,7 @@ def readable(comparison: pd.DataFrame, spread: bool = True) -> pd.DataFrame:
         for name in ("median", "std") if spread else ():
             text[f"{title} {name}"] = own[name].map(cell, na_action="ignore").fillna("")
         gaps = own[["difference", "difference_ci95"]].to_numpy()
-        text[f"{title} less {comparison.reference.iloc[0]}'s"] = [
+        text[f"{title} minus {comparison.reference.iloc[0]}'s"] = [
             "+" * bool(gap >= 0) + _with_interval(cell, gap, half) for gap, half in gaps
         ]
     return pd.DataFrame(text)

@@ -61,5 +61,11 @@ def draw_scenes(figure: FigureBase, rows: Mapping[str, NDArray], geometry: Geome
         )
         bar.set_ticks([low, high], labels=[f"{low:.3g}", f"{high:.3g}"], fontsize="small")
     for ax, label in zip(axes[:, 0], images, strict=True):
-        ax.set_ylabel(textwrap.fill(label, 18), parse_math=False)
+        ax.set_ylabel(_wrapped(label), parse_math=False)
     return axes
+
+
+def _wrapped(label: str) -> str:
+    """In short lines, which break at a space or else after a path's slash."""
+    lines = textwrap.wrap(label.replace("/", "/ "), 18, break_long_words=False)
+    return "\n".join(lines).replace("/ ", "/")

@@ -73,11 +73,11 @@ def inversion(
 def _profile(
     ax: Axes, points: NDArray, curves: dict[str, NDArray], least_spans: Sequence[float]
 ) -> None:
-    """Two curves, each with its own scale. They are NaN in metal."""
+    """Two curves, each with its own scale, and one dashed as they may coincide. Metal is NaN."""
     distance = np.linalg.norm(points - points[0], axis=1)
     each = zip((ax, ax.twinx()), curves.items(), least_spans, ("C0", "C1"), strict=True)
     for axes, (name, values), least, colour in each:
-        axes.plot(distance, values, color=colour)
+        axes.plot(distance, values, "-" if axes is ax else "--", color=colour)
         axes.set_ylabel(name, color=colour)
         axes.ticklabel_format(axis="y", useOffset=False)
         low, high = axes.get_ylim()

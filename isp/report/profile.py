@@ -4,22 +4,29 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import center_of_mass, label, map_coordinates, uniform_filter
+from scipy.ndimage import center_of_mass, label, map_coordinates, sum_labels
 
 from isp import checks
 from isp.physics.geometry import Geometry
 
 
-def through_peak(strength: NDArray, geometry: Geometry) -> NDArray:
-    """The ends (2, 2) of the cut across the square, through its centre and a real map's peak.
+def peak(strength: NDArray, geometry: Geometry) -> NDArray:
+    """x and y of the middle of a real map's strongest part, in metres; NaN if it is empty.
 
-    The peak is the middle of the strongest part, as a plateau's largest cell may lie on its rim.
+    That part is the connected set of cells over half the maximum that holds the most. Its largest
+    cell would not serve, as that of a plateau may lie on its rim.
     """
-    smooth, towards = uniform_filter(strength, 3), np.zeros(2)
-    if smooth.max() > 0:
-        parts = label(smooth > smooth.max() / 2)[0]
-        row, column = center_of_mass(smooth, parts, parts.flat[smooth.argmax()])
-        towards = geometry.axis[0] + geometry.cell_size * np.array([column, row])
+    parts, count = label(strength > strength.max() / 2)
+    if not count:
+        return np.full(2, np.nan)
+    strongest = 1 + sum_labels(strength, parts, range(1, count + 1)).argmax()
+    row, column = center_of_mass(strength, parts, strongest)
+    return geometry.axis[0] + geometry.cell_size * np.array([column, row])
+
+
+def through_peak(strength: NDArray, geometry: Geometry) -> NDArray:
+    """The ends (2, 2) of the cut across the square, through its centre and a real map's `peak`."""
+    towards = np.nan_to_num(peak(strength, geometry))
     towards = towards if abs(towards).max() > geometry.cell_size else np.array([1.0, 0.0])
     return np.outer([-1, 1], towards / max(towards, key=abs) * geometry.axis[-1])
 

@@ -101,7 +101,7 @@ class Problem:
 
     @property
     def sample(self) -> list[int]:
-        """Its frequencies by index; of a dense sweep, a few that include the ends and the middle."""
+        """Its frequencies by index; of a dense sweep, a few, with the ends and the middle."""
         geometry = self.physics.geometry
         order = np.argsort(geometry.frequencies).tolist()
         if len(order) < 2 * FEW_FREQUENCIES:

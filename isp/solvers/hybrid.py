@@ -30,8 +30,7 @@ from isp.solvers.search import SAME
 
 SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.5, whitening=True)
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
-SHARP = replace(POLISH, inner=50, smoothing=3.0, reweighting=0.1, tolerance=0.003)
-TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS, LAST_STEPS = 4, 8, 5, 2
+TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
 SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the guess's certainty
 ROUNDS, FEW_ROUNDS = 7, 4  # of the corrector in an attempt; in the first, after a network's guess
 AVERAGED = 2  # of the last rounds, each of which saw another view
@@ -46,10 +45,6 @@ GRID_ERROR = 0.1  # what the paper's coarse grid can leave of a strong object's 
 USUAL_NOISE = 0.1  # 20 dB, which is allowed for on a rig too sparse to show its noise
 WORTH_TRYING, WORTH_SEARCHING, WORTH_POLISHING = 0.6, 0.45, 0.3  # misfits beyond the noise
 NEAR_ENOUGH = 0.25  # the same, from which Gauss-Newton gains faster than the corrector
-NEAR_MINIMUM = 0.003  # the damping with which the last steps begin
-# In chi-squared: what each cell of a soft edge gains by fitting noise. On validation scenes, it
-# gained up to 0.11 where the true edges followed the cells, and mostly over 0.4 where they did not.
-EDGE_GAIN = 0.25
 
 
 @dataclass(frozen=True)
@@ -57,8 +52,7 @@ class Hybrid(Learned):
     """A first guess, rounds of the corrector, and Gauss-Newton, until that explains the data.
 
     The first guess is the network's, if it was trained for this geometry, and else the corrector's
-    own. A scene that no attempt explains gets the mean of the guesses, and is not trusted. One that
-    is explained gets sharp edges, unless the data speak against them.
+    own. A scene that no attempt explains gets the mean of the guesses, and is not trusted.
 
     Args:
         attempts: most runs of the corrector a scene, each of which goes on from the last.
@@ -85,7 +79,8 @@ class Hybrid(Learned):
         return stacked(for_each(partial(by_few_frequencies, self.solve), problem.scenes()))
 
     def solve(self, scene: Problem) -> Fit:
-        scene, fits = as_dispersive(scene), []
+        scene = as_dispersive(scene)
+        fits: list[Fit] = []
         seen: list[Tensor] = []
         # The guess counts as a second start, unless the data are so few that many images fit.
         sure = self.checkpoint is not None or overdetermined(scene.physics.geometry)
@@ -93,7 +88,7 @@ class Hybrid(Learned):
         for guesses, left in islice(self._guesses(scene), self.attempts):
             own = self.checkpoint is not None and not seen  # which may know weak scenes well
             if (guesses.abs().max() < WEAK and not own) or not scene.data.any():
-                return _finished(scene, GaussNewton().solve(scene))
+                return GaussNewton().solve(scene)
             seen.append(guesses)
             if fits and left > WORTH_TRYING:
                 continue
@@ -103,8 +98,7 @@ class Hybrid(Learned):
             # What it leaves is the grid's error if it comes back after a kick.
             returns = sum(distance(fit.chi, best.chi) < SAME / 2 for fit in fits[1:]) > 1
             if scene.explains(best.misfit) or (near and returns):
-                best = best._replace(converged=True, findings=Findings(1, None) if sure else None)
-                return _finished(scene, best)
+                return best._replace(converged=True, findings=Findings(1, None) if sure else None)
         if near:
             return best
         mean = torch.cat(seen).mean(0)
@@ -153,7 +147,7 @@ def _refined(scene: Problem, guesses: Tensor) -> LevenbergMarquardt:
     # A guess is least certain where its fellows differ, and in proportion to the contrast.
     variance = abs2(guesses - guesses.mean(0)).mean(0) + (0.15 * dilated(mean.abs())) ** 2
     certainty = divide(region, variance + 1e-4 * abs2(mean).max())
-    lossy = _is_lossy(mean)
+    lossy = bool(mean.imag.norm() > LOSSY * mean.norm())
     search, polish = (
         replace(stage, lossy=lossy, region=region, tikhonov=Tikhonov(mean, weight * certainty))
         for stage, weight in ((SEARCH, SEARCH_WEIGHT), (POLISH, POLISH_WEIGHT))
@@ -163,33 +157,12 @@ def _refined(scene: Problem, guesses: Tensor) -> LevenbergMarquardt:
         descent.run(SEARCH_STEPS)
     # Last, any cell may change in any way, for a faint part or a loss that the guess missed.
     for stage in (polish, replace(polish, region=None, lossy=True)):
-        if descent.unexplained > WORTH_POLISHING or scene.explains(descent.misfits):
+        if descent.unexplained > WORTH_POLISHING:
             break
-        descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history).run(POLISH_STEPS)
+        descent = LevenbergMarquardt(stage, scene, descent.chi, descent.history)
+        if scene.explains(descent.run(POLISH_STEPS).misfits):
+            break
     return descent
-
-
-def _finished(scene: Problem, fit: Fit) -> Fit:
-    """The fit with edges one cell wide, unless the data show that its edges cut through cells."""
-    if not fit.chi.any() or (fit.left_out is not None and fit.left_out.any()):
-        return fit
-    scene, size = scene.made_of(fit.material), fit.chi.abs()
-
-    def last_steps(settings: Settings, start: Tensor) -> Fit:
-        region = dilated(size > FAINT / 3 * size.max()) > 0
-        settings = replace(settings, lossy=_is_lossy(fit.chi), region=region)
-        descent = LevenbergMarquardt(settings, scene, start, fit.history, NEAR_MINIMUM)
-        return descent.run(LAST_STEPS).fit._replace(converged=fit.converged, findings=fit.findings)
-
-    sharp, body = last_steps(SHARP, _sharpened(fit.chi)), size > size.max() / 3
-    allowance = EDGE_GAIN * float((body * dilated(~body)).sum() / scene.physics.ops.mask.sum())
-    if _misfit(sharp) ** 2 <= (1 + allowance) * _misfit(fit) ** 2:
-        return sharp
-    return last_steps(POLISH, fit.chi)
-
-
-def _is_lossy(chi: Tensor) -> bool:
-    return bool(chi.imag.norm() > LOSSY * chi.norm())
 
 
 def _widened(chi: Tensor, cells: int) -> Tensor:

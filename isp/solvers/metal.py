@@ -75,9 +75,8 @@ def _thin(scene: Problem, fit: Fit, settings: Settings) -> LevenbergMarquardt:
     known = torch.full_like(chi, torch.nan) if knowledge.known is None else knowledge.known.to(chi)
     knowledge = replace(knowledge, known=torch.where(core, chi, known))
     physics = Physics(scene.physics, None, replace(fit.material, zone=zone), knowledge=knowledge)
-    descent = LevenbergMarquardt(settings, replace(scene, physics=physics), chi, fit.history)
-    descent.damping = 0.01
-    return descent
+    scene = replace(scene, physics=physics)
+    return LevenbergMarquardt(settings, scene, chi, fit.history, damping=0.01)
 
 
 def _sharpened(share: Tensor) -> Tensor:

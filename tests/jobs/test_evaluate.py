@@ -53,7 +53,7 @@ def test_solvers_and_checkpoints_are_compared_in_one_table(fork, trained):
     names = ["bp", "é 1/model.ckpt", "fast", "csi iterations=20"]
     entries = "bp,'é 1/model.ckpt',{solver:csi,iterations:2,name:fast},{solver:csi,iterations:20}"
     options = "evaluate", *DATA, f"solvers=[{entries}]", "output=run"
-    assert "MSE less bp's" in fork(*options)
+    assert "MSE minus bp's" in fork(*options)
     table, scenes = (pd.read_csv(fork.folder / f"run/{n}.csv") for n in ("comparison", "scenes"))
     assert list(table.solver) == names * 2 and list(table.test_snr) == [20] * 4 + [5] * 4
     own = json.loads((trained / "metrics.json").read_text())["results"]

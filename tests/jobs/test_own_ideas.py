@@ -185,7 +185,7 @@ def test_a_network_learns_from_measurements_alone(fork, scans):
     assert (network["test_snr"], network["count"], "mse" in network) == (None, 4, False)
     assert load_network(fork.folder / "run/model.ckpt").geometry == AS_READ
     again = "data=measurements", "data.folder=scans", "solvers=[born,run/model.ckpt]"
-    assert "misfit less born's" in fork("evaluate", *again, "output=again")
+    assert "misfit minus born's" in fork("evaluate", *again, "output=again")
     assert results(fork.folder / "again")[1]["misfit"] == network["misfit"]
 
 

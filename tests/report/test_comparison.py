@@ -27,7 +27,7 @@ def test_differences_are_paired_over_the_scenes_in_common():
     assert (row.mse_mean, row.mse_median, row.mse_std) == pytest.approx(
         (fast.mean(), np.median(fast), fast.std(ddof=1))
     )
-    assert list(readable(table)["MSE less slow's"]) == [
+    assert list(readable(table)["MSE minus slow's"]) == [
         "",
         f"{row.mse_difference:.3f} ± {row.mse_difference_ci95:.3f}",
     ]

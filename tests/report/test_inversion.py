@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 
 import isp
 from isp.report import profile
 from isp.report.inversion import inversion
+from isp.solvers import Solution
 from tests.lab import tank
 
 RIG = tank()
@@ -37,6 +39,13 @@ def test_the_default_cut_runs_through_the_centre_and_the_target():
 def test_the_default_cut_does_not_graze_a_plateau():
     plateau = (np.hypot(X - 0.025, Y) < 0.02) * (1 + 2 * Y)
     assert abs(profile.through_peak(plateau, RIG)[:, 1]).max() < 0.002
+
+
+def test_the_default_profile_crosses_a_tumour_in_fat():
+    chi = torch.tensor(np.where(ROD, 1.2, -0.75 * (np.hypot(X, Y) < 0.045))).cfloat()
+    result = isp.reconstruct(RIG, np.ones(RIG.data_shape), lambda *_: Solution(chi[None]))
+    points, _ = result.profile()
+    assert np.hypot(*(points - [0.02, -0.02]).T).min() < 0.003
 
 
 @pytest.mark.parametrize("cut", [[0, 0, 0, 0], [0, 0, 0.01], [-40, 0, 40, 0]])

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter
 import isp
 from isp.scenes import Digits, disk_coverage, draw
 from isp.solvers import Hybrid, starts
+from isp.solvers.hybrid import _widened
 from isp.solvers.optimisers import conjugate_gradients, fista, largest_eigenvalue
 
 RIG = isp.Geometry(1.0, 2.0, 24, isp.ring(12, 3.0, start=5), isp.ring(40, 3.5))
@@ -129,6 +130,28 @@ def test_the_hybrid_goes_on_until_a_guess_explains_the_data_and_else_keeps_their
     assert error(case, Told(guesses=guesses)) < 0.15
     result = isp.reconstruct(RIG, data, Told(attempts=2, guesses=guesses))
     assert not result.converged and result.chi == pytest.approx(np.mean(wrong, 0), abs=0.05)
+
+
+def test_the_hybrid_refines_no_guess_that_the_corrector_found_hopeless():
+    _, data, chi = disk(2.5)
+    wrong, right = (torch.tensor(g).cfloat()[None] for g in (4 * np.roll(chi, 9, 0), chi))
+
+    def solved(left):
+        class Rated(Hybrid):
+            def _guesses(self, scene):
+                return iter([(wrong, 0), (right, left)])
+
+        return isp.reconstruct(RIG, data, Rated()).converged
+
+    assert solved(0.3) and not solved(0.9)
+
+
+def test_a_widened_guess_keeps_its_voids_and_its_loss():
+    chi = torch.zeros(5, 9, dtype=torch.cfloat)
+    chi[2, 2], chi[2, 6] = -0.5, 2 + 1j
+    wide = _widened(chi, 1)
+    assert (wide[1:4, 1:4] == -0.5).all() and (wide[1:4, 5:8] == 2 + 1j).all()
+    assert wide.count_nonzero() == 18 and torch.equal(_widened(chi, 0), chi)
 
 
 def test_the_optimisers_against_a_dense_solution():

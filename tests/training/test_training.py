@@ -209,6 +209,20 @@ def test_loader_workers_outlive_an_epoch(data, tmp_path):
     assert children[0] and children[0] == children[2]
 
 
+def test_muon_steps_as_torchs_own_does_and_needs_no_kernel():
+    torch.manual_seed(0)
+    kernel, gradients = torch.randn(6, 2, 3, 3, requires_grad=True), torch.randn(3, 6, 18)
+    matrix = (start := kernel.detach().flatten(1).clone()).clone().requires_grad_()
+    ours = Muon([kernel], 0.1)
+    theirs = torch.optim.Muon([matrix], 0.1, 0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw")
+    for gradient in gradients:
+        kernel.grad, matrix.grad = gradient.view_as(kernel), gradient.clone()
+        ours.step(), theirs.step()
+    assert (kernel.flatten(1) - matrix).norm() < 0.05 * (matrix - start).norm()
+    Muon([matrix], 0.1).step()
+    assert not torch.allclose(kernel.flatten(1), matrix, atol=0.05)
+
+
 @pytest.mark.parametrize("target", ["isp.models.UNet", "tests.mine.Shallow"])
 def test_muon_moves_every_weight(target):
     network = module(ContrastLoss(), MODEL | {"_target_": target, "depth": 2}).network

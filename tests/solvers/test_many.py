@@ -1,0 +1,94 @@
+"""Many scenes in one call, and many frequencies in one scene."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import isp
+from isp.physics.state import Scattering
+from isp.scenes import disk_coverage
+from isp.solvers.base import Problem
+from isp.solvers.parallel import for_each
+
+RING = isp.ring(10, 0.4)
+RIG = isp.Geometry(0.1, 0.1, 16, RING, RING)
+SWEEP = RIG.replace(wavelength=0.3 / np.linspace(2, 4, 45))
+CHI = (0.8 * disk_coverage(RIG, 0.022, (0.012, -0.008))).astype(np.complex64)
+
+
+@pytest.fixture
+def two_processes(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr("isp.solvers.parallel.SCENES_A_PROCESS", 2)
+
+
+def scenes_of(geometry, data):
+    return list(Problem.of(isp.Physics(geometry), torch.as_tensor(data), None).scenes())
+
+
+def test_scenes_in_other_processes_come_out_as_they_do_alone(two_processes, monkeypatch):
+    maps = CHI * np.arange(1, 6, dtype=np.float32)[:, None, None] / 5
+    data = isp.add_noise(RIG, isp.simulate(RIG, maps, 1).e_sca_mea, 30, seed=0)
+    alone = [isp.reconstruct(RIG, scene, "gauss_newton").chi for scene in data]
+    monkeypatch.setattr("isp.solvers.refinement.Search.solve", None)  # in this process only
+    together = isp.reconstruct(RIG, data, "gauss_newton")
+    assert together.chi == pytest.approx(np.stack(alone), abs=0.02) and together.trusted.all()
+
+
+def test_few_scenes_stay_here_and_a_processs_error_comes_back(two_processes):
+    scenes = scenes_of(RIG, np.ones((4, 10, 10), np.complex64))
+    assert for_each(lambda _: os.getpid(), scenes[:3]) == [os.getpid()] * 3
+    assert for_each(lambda _, n: (n, torch.is_grad_enabled()), scenes, range(4)) == [
+        (n, False) for n in range(4)
+    ]
+    with pytest.raises(ValueError, match="invalid literal"):
+        for_each(lambda _: int("x"), scenes)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.lists(st.integers(100, 900), min_size=2, max_size=40, unique=True))
+def test_a_sweeps_sample_keeps_its_ends_and_the_frequency_of_the_map(pitches):
+    geometry = RIG.replace(wavelength=30 / np.array(pitches), pixels=8)
+    scene = Problem(
+        isp.Physics(geometry), torch.ones(geometry.data_shape), torch.ones(len(pitches))
+    )
+    few = scene.at(scene.sample).physics.geometry
+    assert len(few.frequencies) == (len(pitches) if len(pitches) < 18 else 9)
+    for pick in (min, max):
+        assert pick(few.frequencies) == pick(geometry.frequencies)
+    assert few.frequencies[few.middle] == geometry.frequencies[geometry.middle]
+
+
+def test_a_dense_sweep_takes_few_solves_and_still_averages_its_noise(monkeypatch):
+    data = isp.add_noise(SWEEP, isp.simulate(SWEEP, CHI, 1).e_sca_mea, 3, seed=0)
+    sample = scenes_of(SWEEP, data[None])[0].sample
+    solves, solve = [], Scattering.__init__
+    monkeypatch.setattr(Scattering, "__init__", lambda *a: solves.append(1) or solve(*a))
+    few = isp.reconstruct(SWEEP.at(sample), data[sample])
+    count, whole = len(solves), isp.reconstruct(SWEEP, data)
+    assert len(solves) - count <= count + 3 * len(data)
+    assert np.linalg.norm(whole.chi - CHI) < 0.85 * np.linalg.norm(few.chi - CHI)
+    assert whole.std.mean() < few.std.mean()
+
+
+def test_the_verdict_names_a_bad_frequency_that_the_sample_passes_over():
+    data = isp.add_noise(SWEEP, isp.simulate(SWEEP, CHI, 1).e_sca_mea, 30, seed=0)
+    assert 2 not in scenes_of(SWEEP, data[None])[0].sample
+    data[2] *= -1
+    result = isp.reconstruct(SWEEP, data)
+    assert "at 2.09 GHz" in result.doubts[0][0]
+    assert np.linalg.norm(result.chi - CHI) < 0.15 * np.linalg.norm(CHI)
+
+
+@pytest.mark.parametrize("receivers", [RING, isp.ring(31, 0.5)])
+def test_the_normal_matrix_of_stacked_and_of_sampled_frequencies(receivers):
+    physics = isp.Physics(SWEEP.replace(receivers=receivers, mask=None))
+    change = torch.tensor(CHI)
+    jacobian = physics.linearise(physics.solve(change)).within(change != 0)
+    exact = jacobian.adjoint(jacobian(change))
+    assert (jacobian.normal(change) - exact).norm() < 1e-5 * exact.norm()
+    assert (jacobian.sampled(range(2, 45, 5)).normal(change) - exact).norm() < 0.02 * exact.norm()
