@@ -206,7 +206,7 @@ def _solve(
     chi: Tensor,
     split: int,
     solver: str,
-    tolerance: float | None,
+    tolerance: float,
     as_given: bool = False,
 ) -> list[_Scene]:
     fine = geometry if split == 1 else geometry.replace(pixels=geometry.pixels * split)

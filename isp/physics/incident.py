@@ -23,27 +23,21 @@ def hankel1(k: complex, distance: NDArray) -> NDArray:
     return special.hankel1(1, k * distance)
 
 
-def incident_field(
-    geometry: Geometry, source: int, x: NDArray, y: NDArray, nearest: float = 0.0
-) -> NDArray:
-    """E_inc of one source at one frequency, at the points (x, y) in metres.
-
-    It is amplitude (i/4) H0(k r) for a line source, and amplitude exp(i k d.r) for a plane wave.
-    A point nearer to the source than `nearest` counts as that far from it.
-    """
-    k = geometry.wavenumber
+def _at_receivers(geometry: Geometry, source: int) -> NDArray:
+    """E_inc (R,) of one source at one frequency."""
+    k, (x, y) = geometry.wavenumber, geometry.receivers.T
     if geometry.sources is None:
         along_x, along_y = geometry.directions[source]
         return geometry.amplitude * np.exp(1j * k * (along_x * x + along_y * y))
     at_x, at_y = geometry.sources[source]
-    return 0.25j * geometry.amplitude * hankel0(k, np.hypot(x - at_x, y - at_y).clip(nearest))
+    distance = np.hypot(x - at_x, y - at_y).clip(SAME_PLACE * geometry.size)
+    return 0.25j * geometry.amplitude * hankel0(k, distance)
 
 
 def direct_field(geometry: Geometry) -> NDArray:
     """E_inc at the receivers, (F, S, R); NaN where an antenna listens to itself."""
-    sources, (x, y) = range(geometry.data_shape[-2]), geometry.receivers.T
-    nearest = SAME_PLACE * geometry.size
-    each = [[incident_field(g, s, x, y, nearest) for s in sources] for g in geometry.per_frequency]
+    sources = range(geometry.data_shape[-2])
+    each = [[_at_receivers(g, s) for s in sources] for g in geometry.per_frequency]
     return np.where(geometry.self_terms, np.nan, each)
 
 

@@ -1,7 +1,6 @@
 """Inversion by the contraction integral equation (CIE), for strong scatterers.
 
-Y. Zhong, M. Lambert, D. Lesselier and X. Chen, IEEE Trans. Antennas and Propagation 64, 1788
-(2016). With R = beta chi / (beta chi + 1), the state equation J = chi E_tot reads
+With R = beta chi / (beta chi + 1), the state equation J = chi E_tot reads
 
     beta J = R W,    W = beta J + E_inc + G_DOI J,
 
@@ -11,7 +10,7 @@ of falling beta and widening band each minimise
     ||G_mea J - E_sca_mea||^2 / ||E_sca_mea||^2
         + (state ||beta J - R W||^2 + power ||J||^2) / ||E_inc||^2 + area mean |Re R|.
 
-The last two terms are not in the paper. A large beta favours a large chi, and without them the
+The last two terms are not in Zhong's paper. A large beta favours a large chi, and without them the
 object swells to fill the domain.
 """
 
@@ -32,7 +31,7 @@ from isp.physics.backprop import contrast_fit
 from isp.physics.operators import operators
 from isp.physics.physics import Physics
 from isp.solvers.base import Problem, Solution, require_phase
-from isp.solvers.measures import resized, side_in_wavelengths
+from isp.solvers.measures import least_side, resized
 from isp.solvers.search import CONFIRMED, Minima
 
 
@@ -98,12 +97,6 @@ def _dot(a: Tensor, b: Tensor) -> float:
     return float(torch.vdot(a.flatten(), b.flatten()).real)
 
 
-def _side(scene: Problem) -> float:
-    """The domain's side, in wavelengths of the background at the lowest frequency."""
-    geometry = scene.lowest(1).physics.geometry
-    return side_in_wavelengths(geometry)
-
-
 def sine_modes(highest: float, pixels: int, like: Tensor) -> Tensor:
     """Orthonormal sin(pi m y) sin(pi n x) on the unit square, m^2 + n^2 <= highest^2: (M, N, N)."""
     orders = torch.arange(1, pixels + 1, dtype=like.real.dtype, device=like.device)
@@ -122,7 +115,7 @@ class Contraction:
     def __init__(self, solver: "CIE", scene: Problem, round_: Round) -> None:
         scene = scene.lowest(1)
         (geometry,), (data,) = scene.physics.per_frequency, scene.physics.ops.split(scene.data)
-        side, self.beta, self.solver = _side(scene), round_.beta, solver
+        side, self.beta, self.solver = least_side(geometry), round_.beta, solver
         highest = min(2 * round_.band * max(side, LEAST_SIDE), HIGHEST_ORDER)
         self.pixels = math.ceil(round_.sampling * highest)
         ops = operators(geometry.replace(pixels=self.pixels), data)
@@ -264,6 +257,9 @@ def depth(chi: Tensor) -> Tensor:
 class CIE:
     """The contraction integral equation, on the lowest frequency. Its images are smooth.
 
+    Y. Zhong, M. Lambert, D. Lesselier and X. Chen, IEEE Trans. Antennas and Propagation 64, 1788
+    (2016).
+
     It is meant for objects denser than their background; it seldom finds a void.
 
     A thick object has many minima, which differ by whole turns of the phase inside it but share
@@ -334,7 +330,8 @@ class CIE:
                 yield _on_grid(scene, new)
 
     def _descents(self, scene: Problem) -> Iterator[Minimum]:
-        chi = scene.data.new_full((1, 1), HAZE / max(_side(scene), LEAST_SIDE))
+        side = max(least_side(scene.physics.geometry), LEAST_SIDE)
+        chi = scene.data.new_full((1, 1), HAZE / side)
         for round_ in ROUNDS:
             cost = Contraction(self, scene, round_)
             best = cost.minimum(chi)
