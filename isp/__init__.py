@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from isp.physics.geometry import Geometry as Geometry
     from isp.physics.geometry import ring as ring
     from isp.physics.incident import total_field as total_field
-    from isp.physics.interfaces import METAL as METAL
     from isp.physics.media import Debye as Debye
     from isp.physics.noise import add_noise as add_noise
     from isp.physics.physics import Physics as Physics
@@ -35,6 +34,9 @@ if TYPE_CHECKING:
     from isp.result import Result as Result
 
 __version__ = "0.2.0"
+
+METAL: complex
+"""A contrast, or an eps_r, that stands for a perfect conductor."""
 
 # The names load on first use, so that a command answers `--help` without importing torch.
 _HOMES = {

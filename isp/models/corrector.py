@@ -1,4 +1,4 @@
-"""A network that corrects a guess, from the data that the guess leaves unexplained.
+"""The corrector, and the evidence that it reads.
 
 It is a learned gradient scheme, after J. Adler and O. Oktem, Inverse Problems 33, 124007 (2017).
 The network sees the misfit's gradient before the sum over sources, which keeps what that cancels.
@@ -61,7 +61,9 @@ class Evidence(NamedTuple):
 
 
 class Corrector(nn.Module):
-    """chi <- net(evidence of the empty domain, evidence of chi, chi), from chi = 0.
+    """A network that corrects its own guess in rounds, from the data that it leaves unexplained.
+
+    chi <- net(evidence of the empty domain, evidence of chi, chi), from chi = 0.
 
     Args:
         widths, depth: of its `ResidualUNet`.

@@ -1,4 +1,4 @@
-"""A model with its input and its geometry: measurements in, contrast out."""
+"""A whole network, built from its description."""
 
 import inspect
 from collections.abc import Mapping
@@ -17,7 +17,9 @@ from isp.physics.physics import Physics
 
 
 class Network(nn.Module):
-    """e_sca_mea (B, [F,] S, R) to chi (B, N, N), both complex64.
+    """A model with its input and its geometry: measurements in, contrast out.
+
+    It maps e_sca_mea (B, [F,] S, R) to chi (B, N, N), both complex64.
 
     `input` and `model` are plain dictionaries, a class's dotted name under "_target_" and its
     arguments, so that a checkpoint can describe the network without code. A model's constructor

@@ -145,6 +145,7 @@ class Geometry:
 
     @property
     def wavelengths(self) -> tuple[float, ...]:
+        """In vacuum, metres; a tuple even if there is only one."""
         return self.wavelength if isinstance(self.wavelength, tuple) else (self.wavelength,)
 
     @property
@@ -191,6 +192,7 @@ class Geometry:
 
     @property
     def cell_size(self) -> float:
+        """The side of a cell, metres."""
         return self.size / self.pixels
 
     @property

@@ -1,4 +1,4 @@
-"""The linear map from a change of the unknowns to the change of the data."""
+"""The derivative of the data, and its adjoint."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -90,7 +90,9 @@ class Block:
 
 @dataclass(frozen=True)
 class Jacobian:
-    """A = detector' x scattering' x material', from (..., N, N) to (..., [F,] S, R).
+    """The linear map from a change of the unknowns to the change of the data.
+
+    A = detector' x scattering' x material', from (..., N, N) to (..., [F,] S, R).
 
     It is differentiable in its argument, and in the unknowns at which it was taken.
     """

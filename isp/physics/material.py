@@ -40,7 +40,9 @@ class Material:
 
 @dataclass(frozen=True, eq=False)
 class Dispersion(Material):
-    """chi(f) = x + sum_kj (FIXED + c)[k, j] spectrum_k(f) feature_j(x), one law for all cells.
+    """A material whose permittivity changes with frequency, by one law for all cells.
+
+    chi(f) = x + sum_kj (FIXED + c)[k, j] spectrum_k(f) feature_j(x).
 
     The features are the share of the cell that the object fills, Re x and Im x. The spectra vanish
     at the reference frequency. With c = 0 the object has the same eps_r at every frequency. Other

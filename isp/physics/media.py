@@ -13,7 +13,9 @@ VACUUM_PERMITTIVITY = 8.8541878188e-12  # F/m
 
 @dataclass(frozen=True, eq=False)
 class Debye:
-    """eps_r = eps_inf + delta_eps / (1 - i w tau) + i conductivity / (w eps_0), under exp(-iwt).
+    """A medium whose permittivity changes with frequency, as that of water or tissue does.
+
+    eps_r = eps_inf + delta_eps / (1 - i w tau) + i conductivity / (w eps_0), under exp(-iwt).
 
     Call it with a frequency in Hz. Each argument is a number or, for an object, a map (N, N).
 

@@ -25,7 +25,9 @@ from isp.physics.state import Scattering, State
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Physics:
-    """data = detector(G_mea J), where J = chi (E_inc + G_DOI J) and chi = material(x).
+    """The forward model of a geometry, and its derivatives.
+
+    data = detector(G_mea J), where J = chi (E_inc + G_DOI J) and chi = material(x).
 
     It is immutable, and works on tensors, differentiably, on the geometry's grid as given. Data
     and fields have an axis F before S if the geometry lists its wavelengths. It also has the

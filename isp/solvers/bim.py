@@ -1,7 +1,4 @@
-"""The Born iterative method, equations 5-9.
-
-Y. M. Wang and W. C. Chew, International J. Imaging Systems and Technology 1, 100 (1989).
-"""
+"""The Born iterative method, equations 5-9."""
 
 from dataclasses import dataclass
 
@@ -18,8 +15,11 @@ from isp.solvers.optimisers import fista
 
 @dataclass(frozen=True)
 class BIM:
-    """Alternates chi = argmin 1/2 ||E_sca_mea - G chi||^2 + beta ||chi||_1 (6) with E_tot (5).
+    """The Born iterative method, which updates the image and the field inside it in turn.
 
+    Y. M. Wang and W. C. Chew, International J. Imaging Systems and Technology 1, 100 (1989).
+
+    It alternates chi = argmin 1/2 ||E_sca_mea - G chi||^2 + beta ||chi||_1 (6) with E_tot (5).
     E_tot solves the state equation, as the single step in (5) is unstable at high contrast.
     A scene stops when its misfit no longer falls, and keeps its best iterate.
 

@@ -1,8 +1,4 @@
-"""Gauss-Newton inversion with total variation and physical bounds.
-
-It is the distorted Born iterative method of W. C. Chew and Y. M. Wang, IEEE Trans. Medical Imaging
-9, 218 (1990).
-"""
+"""Gauss-Newton inversion with total variation and physical bounds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,8 +18,12 @@ from isp.solvers.search import Starts
 
 @dataclass(frozen=True)
 class GaussNewton:
-    """Minimises sum_f ||E_sca_mea(chi) - data||^2 / variance_f + TV(chi), within bounds.
+    """Fits the data by linearising the full physics about its image at each step.
 
+    It is the distorted Born iterative method of W. C. Chew and Y. M. Wang, IEEE Trans. Medical
+    Imaging 9, 218 (1990).
+
+    It minimises sum_f ||E_sca_mea(chi) - data||^2 / variance_f + TV(chi), within bounds.
     The variances come from the data, and the prior's weight from them, so no setting depends
     on units or on the sources' amplitude. It starts from the empty domain and, unless that
     settles the matter, again from CSI's answer.

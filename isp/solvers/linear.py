@@ -14,7 +14,10 @@ from isp.solvers.optimisers import conjugate_gradients, largest_eigenvalue
 
 @dataclass(frozen=True)
 class BP:
-    """Back-propagation; with several frequencies, the mean of their images."""
+    """Back-propagation; with several frequencies, the mean of their images.
+
+    X. Chen, Computational Methods for Electromagnetic Inverse Scattering (2018), chapter 6.
+    """
 
     def __call__(self, physics: Physics, e_sca_mea: Tensor, snr: float | None) -> Solution:
         physics = Physics(physics, e_sca_mea)
@@ -44,7 +47,10 @@ class DataEquation:
 
 @dataclass(frozen=True)
 class Born:
-    """argmin ||E_sca_mea - G_mea E_inc chi||^2 + lambda ||chi||^2, by conjugate gradients.
+    """The Born approximation, for objects so weak that they leave the wave inside them unchanged.
+
+    chi = argmin ||E_sca_mea - G_mea E_inc chi||^2 + lambda ||chi||^2, by conjugate gradients. See
+    X. Chen, Computational Methods for Electromagnetic Inverse Scattering (2018), chapter 6.
 
     Args:
         regularisation: Tikhonov's lambda, as a share of the normal matrix's largest eigenvalue.

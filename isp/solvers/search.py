@@ -19,8 +19,6 @@ from isp.solvers.base import SOLVE_TOLERANCE, Findings, Problem
 from isp.solvers.hopping import hop
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 
-Starts = Callable[["Minima"], Iterable[Tensor]]  # maps for its `lowest`, each made when asked for
-
 TRIAL = Settings(inner=30, tolerance=0.02)
 TRIAL_STEPS, FEWEST_STEPS = 12, 2
 PATIENCE = 5  # steps at its last pace, within which a trial must be able to reach the best
@@ -84,7 +82,7 @@ class Minima:
         """`lowest`, for a start that needs the complex field."""
         return self.lowest.with_phase(self.best.first.chi if self.found else None)
 
-    def explore(self, families: Sequence[Starts], wary: bool = False) -> "Minima":
+    def explore(self, families: Sequence["Starts"], wary: bool = False) -> "Minima":
         """Try each start in turn. A strong image can fit wrongly, so only a weak one ends this.
 
         If `wary`, so does a fit that shows outliers, which would spoil every other.
@@ -149,6 +147,9 @@ class Minima:
             return False
         confirmed = self.findings().confirmations > 0 and left < MOST_MODEL_ERROR
         return confirmed or self.scene.explains(fit.misfit)
+
+
+Starts = Callable[[Minima], Iterable[Tensor]]  # maps for its `lowest`, each made when asked for
 
 
 def cost(scene: Problem, chi: Tensor, misfit: Tensor) -> float:
