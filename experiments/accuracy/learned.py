@@ -1,13 +1,13 @@
 """The shipped network and the hybrid: their errors, their rivals, and where the gain comes from."""
 
+import json
 from collections.abc import Iterator, Sequence
 
+import h5py
 import numpy as np
 
 import isp
 from experiments.accuracy.runs import Runs, mean_and_interval
-from isp.data.results import read_arrays
-from isp.files import read_json
 from isp.scenes import Austria
 
 SCENES, SHARED_SCENES = 500, 24
@@ -61,7 +61,7 @@ def hybrid(runs: Runs) -> Iterator[dict[str, str]]:
     for name, options in _rows(runs).items():
         scores = runs.evaluate(f"hybrid/{name}", "solver=hybrid", *options)
         trusted = scores.trusted.astype(bool)
-        timing = read_json(runs.output / "hybrid" / name / "timing.json")
+        timing = json.loads((runs.output / "hybrid" / name / "timing.json").read_bytes())
         yield {
             "scenes": f"{len(scores)} {name}",
             "MSE": mean_and_interval(scores.mse),
@@ -79,11 +79,11 @@ def austria(runs: Runs) -> Iterator[dict[str, str]]:
     for solver in ("network", "hybrid"):
         options = ["data=austria", "data.scenes.vary=true", "test_snr=20", f"solver={solver}"]
         runs.evaluate(f"{solver}/austria", *options)
-        maps = read_arrays(runs.output / solver / "austria" / "examples.h5")
-        true, found = (
-            np.array([maps[name].real[:, cells].mean(1) for cells in parts])
-            for name in ("chi", f"{solver}/20.0")
-        )
+        with h5py.File(runs.output / solver / "austria" / "examples.h5") as maps:
+            true, found = (
+                np.array([maps[name][()].real[:, cells].mean(1) for cells in parts])
+                for name in ("chi", f"{solver}/20.0")
+            )
         right = (abs(found - true) <= np.maximum(0.2 * true, 0.05)).all(0)
         missed = [f"{'abc'[n // 5]} {Austria.VALUES[n % 5]:g}" for n in np.flatnonzero(~right)]
         yield {"solver": solver, "right": f"{right.sum()} of 15", "missed": ", ".join(missed)}

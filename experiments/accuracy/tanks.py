@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.constants import speed_of_light
 
 import isp
 from experiments.accuracy.runs import Runs
 from isp.data.calibration import calibrate
-from isp.physics.geometry import SPEED_OF_LIGHT
-from isp.physics.incident import direct_field
 
 SPLIT = 3  # data and truths come from a grid this much finer than the image's
 UNTUNED = range(100, 108)  # seeds of rigs on which nothing was chosen
@@ -69,10 +68,10 @@ def generated(seed: int) -> Scans:
     middle = rng.uniform(0.9e9, 2e9)
     frequencies = middle * (1 + rng.uniform(0.2, 0.4) * np.linspace(-1, 1, rng.integers(4, 8)))
     liquid = isp.Debye(*rng.uniform([4, 15, 10e-12, 0], [10, 40, 120e-12, 0.5]))
-    size = rng.uniform(2.1, 3) * SPEED_OF_LIGHT / middle / abs(liquid(middle)) ** 0.5
+    size = rng.uniform(2.1, 3) * speed_of_light / middle / abs(liquid(middle)) ** 0.5
     antennas = isp.ring(int(rng.choice([12, 16, 20, 24])), size * rng.uniform(0.56, 0.75))
     geometry = isp.Geometry(
-        *(SPEED_OF_LIGHT / frequencies, size, 48, antennas, antennas),
+        *(speed_of_light / frequencies, size, 48, antennas, antennas),
         mask=1 - np.eye(len(antennas)),
         background=liquid,
         region={"radius": size / 2},
@@ -83,14 +82,14 @@ def generated(seed: int) -> Scans:
         isp.simulate(fine, oversample=1, eps_r=lambda f, n=n: painted(parts[:n], fine, f)).e_sca_mea  # type: ignore[misc]
         for n in (2, 3)
     ]
-    direct = direct_field(geometry)
+    direct = isp.total_field(geometry, np.zeros(geometry.data_shape))
     shape = (len(frequencies), 1, len(antennas))
     gains = rng.uniform(0.7, 1.3, shape) * np.exp(2j * np.pi * rng.random(shape))
     floor = 10 ** (-rng.uniform(35, 55) / 20) * abs(fields[1][geometry.middle]).mean()
 
     def recorded(field: NDArray | float) -> NDArray:
         noise = rng.normal(size=(*direct.shape, 2)) @ [floor, 1j * floor] / 2**0.5
-        return (np.nan_to_num(direct) + field) * gains * gains.swapaxes(1, 2) + noise
+        return (direct + field) * gains * gains.swapaxes(1, 2) + noise
 
     empty = recorded(0)
     factors = calibrate(geometry, empty, direct).factors
