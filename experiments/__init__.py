@@ -1,1 +1,1 @@
-"""Studies and benchmarks, which use only the public API and the commands."""
+"""Studies and benchmarks, which run isp through its public API and its commands."""

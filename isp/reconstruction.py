@@ -68,7 +68,9 @@ def reconstruct(
     """
     snr = checks.snr("snr", snr)
     if checks.flag("phaseless", phaseless) and not geometry.phaseless:
-        geometry = Physics(geometry.replace(phaseless=True), material=Physics(geometry).material)
+        theirs = Physics(geometry)
+        changed = geometry.replace(phaseless=True)
+        geometry = Physics(changed, material=theirs.material, knowledge=theirs.knowledge)
     given, data = _measured("e_sca_mea", e_sca_mea, geometry)
     solver = _solver(method, options)
     name = method if isinstance(method, str) else method_name(solver)

@@ -13,7 +13,7 @@ import isp
 from experiments.bench import peers
 from experiments.bench.measure import Settings, digits, error, timed, watched
 from experiments.bench.report import Row
-from isp.scenes.shapes import disk_coverage
+from isp.scenes import disk_coverage
 
 TOLERANCE = 1e-4
 PEER_TOLERANCE = 3e-4  # looser than ours, and than its default

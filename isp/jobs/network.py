@@ -32,8 +32,8 @@ def adopt_init(config: DictConfig) -> Network | None:
     if config.init is None:
         return None
     initial = load_network(init_path(config), own_classes(config))
-    if config.model._target_ == CORRECTOR and not isinstance(initial.model, Corrector):
-        return initial  # whose weights make the first guess
+    if _is_first_guess(config, initial):
+        return initial
     with open_dict(config):
         for group, key in PARTS.items():
             if not given(group):
@@ -59,7 +59,7 @@ def make_network(
         raise ValueError(
             f"{config.model._target_} takes the measurements, and reads no model_input"
         )
-    if initial is not None and isinstance(network.model, Corrector) and not initial.takes_physics:
+    if initial is not None and _is_first_guess(config, initial):
         _take_first_guess(network, initial, config.init)
     elif initial is not None:
         _take_weights(network, initial, config.init)
@@ -67,6 +67,11 @@ def make_network(
         # A random output can lie in a wrong minimum of the misfit, from which only a truth leads.
         network.model.start_as_identity()
     return network
+
+
+def _is_first_guess(config: DictConfig, initial: Network) -> bool:
+    """Whether a new corrector starts from a network of another kind."""
+    return config.model._target_ == CORRECTOR and not isinstance(initial.model, Corrector)
 
 
 def _take_first_guess(network: Network, initial: Network, source: str) -> None:

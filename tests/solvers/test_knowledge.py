@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import isp
+from isp.physics.knowledge import Knowledge
 from isp.scenes import disk_coverage
 
 RING = isp.ring(16, 0.5)
@@ -24,6 +25,12 @@ def test_antennas_may_stand_in_the_squares_corners():
     rig = rig.replace(mask=1 - np.eye(16))
     result = isp.reconstruct(rig, isp.add_noise(rig, isp.disk_series(rig, 0.03, 2), 30, seed=0))
     assert error(result) < 0.04 and result.trusted and not result.chi[~rig.region].any()
+
+
+def test_a_physics_keeps_what_it_knows_when_the_phase_is_dropped():
+    physics = isp.Physics(RIG, knowledge=Knowledge.of(RIG, bounds=(1.5, 2)))
+    result = isp.reconstruct(physics, abs(isp.total_field(RIG, DATA)), "bp", phaseless=True)
+    assert result.eps_r.real.min() == pytest.approx(1.5)
 
 
 @pytest.mark.parametrize("method", ["auto", "bp", "csi"])
