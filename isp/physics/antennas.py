@@ -25,6 +25,7 @@ from isp.physics.geometry import Geometry, ring
 from isp.physics.tm import TM, TRAPEZOID_CORRECTION
 
 CLEARANCE = 1.25  # the ring's least radius over a: nearer, it needs many more stand-ins
+MOST_FADING = 100  # of a wave across the domain: the weakest data then keep three digits
 SAME_IMAGE = 13  # decimals, in sides of the domain, to which two mirrored antennas must agree
 
 
@@ -73,7 +74,7 @@ def stand_ins(geometry: Geometry, positions: NDArray, eps: float) -> tuple[NDArr
         return positions, None
     radius, near = distance[far].min(), positions[~far]
     count = _count(geometry, radius, eps)
-    if count >= far.sum():
+    if count >= far.sum() or _fades(geometry):
         return positions, None
     angles = np.arctan2(positions[far, 1], positions[far, 0])
     weights = np.zeros((len(positions), count + len(near)), complex)
@@ -86,7 +87,7 @@ def stand_in_waves(geometry: Geometry, eps: float) -> tuple[NDArray, NDArray | N
     """Likewise for the geometry's plane waves, whose directions (Q,) are in degrees."""
     assert geometry.plane_waves is not None
     count = _count(geometry, np.inf, eps)
-    if count >= len(geometry.plane_waves):
+    if count >= len(geometry.plane_waves) or _fades(geometry):
         return geometry.plane_waves, None
     weights = _interpolation(np.deg2rad(geometry.plane_waves), np.ones((1, count // 2)))
     return np.arange(count) * 360 / count, weights
@@ -118,6 +119,11 @@ def wave_fields(geometry: Geometry, kind: TM, degrees: NDArray) -> Iterator[tupl
         direction = np.array([np.cos(angle), np.sin(angle)])
         along_x, along_y = np.exp(1j * geometry.wavenumber * np.outer(direction, geometry.axis))
         yield index, kind.plane(direction)[:, None, None] * np.outer(along_y, along_x)
+
+
+def _fades(geometry: Geometry) -> bool:
+    """Whether loss leaves some fields so weak that the rounding of a mixture would swamp them."""
+    return bool(geometry.wavenumber.imag * geometry.size > np.log(MOST_FADING))
 
 
 def _count(geometry: Geometry, radius: float, eps: float) -> int:

@@ -62,7 +62,9 @@ class Auto:
         if hybrid := self.hybrid(problem.physics.geometry):
             hybrid.require(problem.physics.geometry)
         trust.require_plausible(problem)
-        solve = partial(by_few_frequencies, partial(_solve, hybrid))
+        solve = partial(_solve, hybrid)
+        if self.checkpoint is None:  # a user's network needs all the frequencies that it knows
+            solve = partial(by_few_frequencies, solve)
         return stacked(for_each(partial(screened, solve=solve), problem.scenes()))
 
 

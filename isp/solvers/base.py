@@ -101,7 +101,10 @@ class Problem:
 
     @property
     def sample(self) -> list[int]:
-        """Its frequencies by index; of a dense sweep, a few, with the ends and the middle."""
+        """Its frequencies by index; of a dense sweep, a few, with the ends and the middle.
+
+        The few must hold every pair that is measured at all.
+        """
         geometry = self.physics.geometry
         order = np.argsort(geometry.frequencies).tolist()
         if len(order) < 2 * FEW_FREQUENCIES:
@@ -109,7 +112,9 @@ class Problem:
         places = np.linspace(0, len(order) - 1, FEW_FREQUENCIES)
         middle = order.index(geometry.middle)
         places[1 + abs(places[1:-1] - middle).argmin()] = middle
-        return sorted({order[round(n)] for n in places})
+        few = sorted({order[round(n)] for n in places})
+        every_pair = np.array_equal(geometry.mask[few].any(0), geometry.mask.any(0))
+        return few if every_pair else sorted(order)
 
     def on(self, pixels: int, size: float | None = None) -> Self:
         """The problem on another grid, and perhaps on a domain of another side."""

@@ -76,7 +76,9 @@ class Hybrid(Learned):
         problem = Problem.of(physics, e_sca_mea, snr)
         self.require(problem.physics.geometry)
         trust.require_plausible(problem)
-        return stacked(for_each(partial(by_few_frequencies, self.solve), problem.scenes()))
+        # A user's network needs all the frequencies that it knows.
+        solve = self.solve if self.checkpoint else partial(by_few_frequencies, self.solve)
+        return stacked(for_each(solve, problem.scenes()))
 
     def solve(self, scene: Problem) -> Fit:
         scene = as_dispersive(scene)

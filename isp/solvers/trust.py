@@ -87,7 +87,7 @@ def doubts(
         return ["the image's contrast is too high to simulate on this grid: check the calibration"]
     figures = _in_figures(whole, misfit)
     poor = list(_about_the_fit(scene, fit, figures, searched=findings is not None))
-    reasons += poor or _about_the_worst_frequency(whole, misfit)
+    reasons += poor or _about_single_frequencies(whole, misfit)
     if scene.snr is None and median_low(scene.noise.nan_to_num().tolist()) > MAX_NOISE:
         reasons.append(
             "much of the data cannot come from any object in the domain: check the antennas' order "
@@ -127,9 +127,11 @@ def _about_the_fit(scene: Problem, fit: Linearised, left: str, searched: bool) -
         yield f"the image rests on scattered cells: {left}. {cause()}"
 
 
-def _about_the_worst_frequency(scene: Problem, misfit: Tensor) -> Iterator[str]:
+def _about_single_frequencies(scene: Problem, misfit: Tensor) -> Iterator[str]:
+    """One may be far off, or most of those that a sweep's sample passes over."""
     excess = beyond_noise(misfit, 1.1 * scene.noise)
-    if excess.max() > MAX_AT_ONE_FREQUENCY:
+    passed_over = excess.quantile(0.5) > excess[scene.sample].quantile(0.5) + 2 * POOR_FIT
+    if excess.max() > MAX_AT_ONE_FREQUENCY or passed_over:
         frequency = scene.physics.geometry.frequencies[int(excess.argmax())]
         yield (
             f"the image does not explain the data at {frequency / 1e9:.3g} GHz: check that "

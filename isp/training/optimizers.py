@@ -40,7 +40,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return orthogonalised(matrix.T).T
     x, (a, b, c) = matrix / matrix.norm().clamp(min=1e-7), QUINTIC
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = x @ x.T
+        gram = x @ x.mH
         x = x.addmm(gram.addmm(gram, gram, beta=b, alpha=c), x, beta=a)
     return x
 
@@ -78,8 +78,7 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Callable[[], float] | None = None) -> Any:  # type: ignore[override]
         loss = super().step(closure)
         for matrix, kernel in zip(self.matrices, self.kernels, strict=True):
-            if kernel.grad is not None:
-                matrix.grad = _like(kernel, kernel.grad).flatten(1)
+            matrix.grad = None if kernel.grad is None else _like(kernel, kernel.grad).flatten(1)
         self.muon.param_groups[0]["lr"] = self.param_groups[0]["lr"]
         self.muon.step()
         return loss

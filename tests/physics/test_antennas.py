@@ -34,7 +34,7 @@ def exact_rows(geometry):
 
 
 @EACH_POLARISATION
-@pytest.mark.parametrize("changes", [{}, {"background": 9 + 5j}, {"wavelength": 1e4}])
+@pytest.mark.parametrize("changes", [{}, {"background": 9 + 1j}, {"wavelength": 1e4}])
 @pytest.mark.parametrize(("dtype", "limit"), [(torch.complex64, 2e-6), (torch.complex128, 1e-12)])
 def test_every_receiver_is_right_from_fewer(polarisation, changes, dtype, limit):
     geometry = MANY.replace(polarisation=polarisation, **changes)
@@ -92,3 +92,14 @@ def test_many_sources_take_few_solves(polarisation, name):
     assert error(ours.e_tot[::57].detach(), theirs.e_tot.detach()) < 1e-4
     sums = ours.e_sca_mea[::57].abs().sum(), theirs.e_sca_mea.abs().sum()
     assert error(*(torch.autograd.grad(total, chi)[0] for total in sums)) < 1e-3
+
+
+def test_the_weakest_data_of_many_antennas_in_a_lossy_liquid_are_right():
+    antennas = isp.ring(150, 0.2)
+    tank = isp.Geometry(0.3, 0.2, 16, antennas, antennas, background=20 + 60j)
+    chi = 0.3 * np.ones((16, 16))
+    single, double = (
+        isp.simulate(tank, chi.astype(kind), 1, solver="direct").e_sca_mea
+        for kind in (np.complex64, np.complex128)
+    )
+    assert abs(single / double - 1).max() < 1e-3

@@ -1,6 +1,7 @@
 """Many scenes in one call, and many frequencies in one scene."""
 
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isp
+from isp.data.checkpoints import save_network
+from isp.models import Network
+from isp.physics.material import Material
 from isp.physics.state import Scattering
 from isp.scenes import disk_coverage
-from isp.solvers.base import Problem
-from isp.solvers.parallel import for_each
+from isp.solvers.base import Problem, Solution
+from isp.solvers.parallel import _alone, for_each
 
 RING = isp.ring(10, 0.4)
 RIG = isp.Geometry(0.1, 0.1, 16, RING, RING)
@@ -35,18 +39,34 @@ def test_scenes_in_other_processes_come_out_as_they_do_alone(two_processes, monk
     data = isp.add_noise(RIG, isp.simulate(RIG, maps, 1).e_sca_mea, 30, seed=0)
     alone = [isp.reconstruct(RIG, scene, "gauss_newton").chi for scene in data]
     monkeypatch.setattr("isp.solvers.refinement.Search.solve", None)  # in this process only
+    monkeypatch.setattr("isp.solvers.trust.Linearised", None)
     together = isp.reconstruct(RIG, data, "gauss_newton")
     assert together.chi == pytest.approx(np.stack(alone), abs=0.02) and together.trusted.all()
 
 
-def test_few_scenes_stay_here_and_a_processs_error_comes_back(two_processes):
+def test_a_processs_error_comes_back(two_processes):
     scenes = scenes_of(RIG, np.ones((4, 10, 10), np.complex64))
-    assert for_each(lambda _: os.getpid(), scenes[:3]) == [os.getpid()] * 3
-    assert for_each(lambda _, n: (n, torch.is_grad_enabled()), scenes, range(4)) == [
-        (n, False) for n in range(4)
-    ]
-    with pytest.raises(ValueError, match="invalid literal"):
-        for_each(lambda _: int("x"), scenes)
+    with pytest.raises(ValueError, match="pixels") as caught:
+        for_each(Problem.on, scenes, [-1] * 4)
+    assert "Remote" in type(caught.value.__cause__).__name__
+
+
+def test_a_users_own_code_stays_in_this_process(two_processes):
+    seen = set()
+
+    class Mine(Material):
+        def contrast(self, x, geometry):
+            seen.add(os.getpid())
+            return x
+
+    data = np.stack([isp.simulate(RIG, CHI, 1).e_sca_mea] * 4)
+    isp.reconstruct(isp.Physics(RIG, material=Mine()), data, "gauss_newton", iterations=1)
+    assert seen == {os.getpid()}
+
+
+def test_a_scene_is_sent_without_its_batch():
+    few, many = (scenes_of(RIG, np.ones((n, 10, 10), np.complex64))[0] for n in (1, 200))
+    assert len(pickle.dumps(_alone(many))) < len(pickle.dumps(few)) + 1000
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -82,6 +102,28 @@ def test_the_verdict_names_a_bad_frequency_that_the_sample_passes_over():
     result = isp.reconstruct(SWEEP, data)
     assert "at 2.09 GHz" in result.doubts[0][0]
     assert np.linalg.norm(result.chi - CHI) < 0.15 * np.linalg.norm(CHI)
+
+
+def test_the_verdict_sees_that_most_frequencies_off_the_sample_fit_poorly():
+    data = isp.add_noise(SWEEP, isp.simulate(SWEEP, CHI, 1).e_sca_mea, 30, seed=0)
+    data[sorted(set(range(45)) - set(scenes_of(SWEEP, data[None])[0].sample))] *= np.exp(0.4j)
+    assert not isp.reconstruct(SWEEP, data, lambda *_: Solution(torch.tensor(CHI)[None])).trusted
+
+
+def test_a_sweep_whose_sample_would_miss_a_pair_has_none():
+    mask = np.ones(SWEEP.data_shape, bool)
+    mask[:, 0, 1] = np.arange(45) == 2
+    assert len(scenes_of(SWEEP.replace(mask=mask), 1j * mask[None])[0].sample) == 45
+
+
+@pytest.mark.parametrize("method", ["auto", "hybrid"])
+def test_a_network_for_a_dense_sweep_gets_all_of_it(method, tmp_path):
+    sweep, model = SWEEP.at(range(18)), {"_target_": "isp.models.UNet", "widths": [4]}
+    network = Network(sweep, {"_target_": "isp.models.BackPropagation"}, model)
+    save_network(network, tmp_path / "model.ckpt")
+    data = isp.add_noise(sweep, isp.simulate(sweep, CHI, 1).e_sca_mea, 30, seed=0)
+    result = isp.reconstruct(sweep, data, method, checkpoint=tmp_path / "model.ckpt")
+    assert np.linalg.norm(result.chi - CHI) < 0.3 * np.linalg.norm(CHI)
 
 
 @pytest.mark.parametrize("receivers", [RING, isp.ring(31, 0.5)])

@@ -209,6 +209,20 @@ def test_loader_workers_outlive_an_epoch(data, tmp_path):
     assert children[0] and children[0] == children[2]
 
 
+def test_muon_takes_complex_kernels_and_leaves_one_without_a_gradient():
+    torch.manual_seed(0)
+    kernel = torch.randn(8, 4, 3, 3, dtype=torch.cfloat, requires_grad=True)
+    optimizer, start = Muon([kernel], 0.1), kernel.norm().item()
+    for _ in range(20):
+        optimizer.zero_grad()
+        kernel.abs().square().sum().backward()
+        optimizer.step()
+    optimizer.zero_grad()
+    frozen = kernel.detach().clone()
+    optimizer.step()
+    assert kernel.norm() < 0.7 * start and torch.equal(kernel, frozen)
+
+
 def test_muon_steps_as_torchs_own_does_and_needs_no_kernel():
     torch.manual_seed(0)
     kernel, gradients = torch.randn(6, 2, 3, 3, requires_grad=True), torch.randn(3, 6, 18)
