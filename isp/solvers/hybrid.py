@@ -86,7 +86,8 @@ class Hybrid(Learned):
         seen: list[Tensor] = []
         # The guess counts as a second start, unless the data are so few that many images fit.
         sure = self.checkpoint is not None or overdetermined(scene.physics.geometry)
-        allowed = hypot(GRID_ERROR, USUAL_NOISE * bool(scene.noise.isnan().any()))
+        noise_unknown = bool(scene.noise.isnan().any())
+        allowed = hypot(GRID_ERROR, USUAL_NOISE * noise_unknown)
         for guesses, left in islice(self._guesses(scene), self.attempts):
             own = self.checkpoint is not None and not seen  # which may know weak scenes well
             if (guesses.abs().max() < WEAK and not own) or not scene.data.any():
@@ -97,10 +98,12 @@ class Hybrid(Learned):
             fits.append(_refined(scene, guesses).fit)
             best = min(fits, key=_misfit)
             near = scene.explains(best.misfit, allowed)
-            # What it leaves is the grid's error if it comes back after a kick.
+            # If it comes back after a kick, what it leaves may well be the grid's error.
             returns = sum(distance(fit.chi, best.chi) < SAME / 2 for fit in fits[1:]) > 1
             if scene.explains(best.misfit) or (near and returns):
-                return best._replace(converged=True, findings=Findings(1, None) if sure else None)
+                # But a wrong core in a thick object leaves as much, so that confirms nothing.
+                findings = Findings(int(scene.explains(best.misfit) or noise_unknown), None)
+                return best._replace(converged=True, findings=findings if sure else None)
         if near:
             return best
         mean = torch.cat(seen).mean(0)

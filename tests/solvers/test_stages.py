@@ -146,6 +146,16 @@ def test_the_hybrid_refines_no_guess_that_the_corrector_found_hopeless():
     assert solved(0.3) and not solved(0.9)
 
 
+def test_an_image_that_only_nearly_fits_is_not_confirmed_by_coming_back():
+    _, data, chi = disk(2.5)
+    other = isp.simulate(RIG, disk_coverage(RIG, 0.3, (0.5, -0.5)), 1).e_sca_mea
+    stray = 0.07 * np.linalg.norm(data) / np.linalg.norm(other) * other.conj()
+    solver = Told(guesses=(chi,) * 3)
+    for measured, confirmations in ((data, 1), (data + stray, 0)):
+        solution = solver(isp.Physics(RIG), torch.tensor(measured).cfloat()[None], 40)
+        assert solution.converged.all() and solution.findings[0].confirmations == confirmations
+
+
 def test_a_widened_guess_keeps_its_voids_and_its_loss():
     chi = torch.zeros(5, 9, dtype=torch.cfloat)
     chi[2, 2], chi[2, 6] = -0.5, 2 + 1j
