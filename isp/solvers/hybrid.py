@@ -32,7 +32,8 @@ SEARCH = Settings(25, smoothing=0.7, lossy=False, tolerance=0.02, reweighting=0.
 POLISH = replace(SEARCH, smoothing=1.4, reweighting=0.3, whitening=False)
 TRIAL_STEPS, SEARCH_STEPS, POLISH_STEPS = 4, 8, 5
 SEARCH_WEIGHT, POLISH_WEIGHT = 0.005, 0.02  # Tikhonov's, times the guess's certainty
-ROUNDS, FEW_ROUNDS = 7, 4  # of the corrector in an attempt; in the first, after a network's guess
+# Of the corrector: from nothing; at most, from a network's guess; and in each later attempt.
+OWN_ROUNDS, FEW_ROUNDS, ROUNDS = 10, 4, 7
 AVERAGED = 2  # of the last rounds, each of which saw another view
 # A guess that stays wrong is mostly too thin, or has a turn of phase too many or too few. So each
 # attempt goes on from the one before, widened by so many cells, with its contrast times the scale.
@@ -44,7 +45,7 @@ WEAK = 0.3  # contrast below which a guess is mostly the network's own error, an
 GRID_ERROR = 0.1  # what the paper's coarse grid can leave of a strong object's field
 USUAL_NOISE = 0.1  # 20 dB, which is allowed for on a rig too sparse to show its noise
 WORTH_TRYING, WORTH_SEARCHING, WORTH_POLISHING = 0.6, 0.45, 0.3  # misfits beyond the noise
-NEAR_ENOUGH = 0.25  # the same, from which Gauss-Newton gains faster than the corrector
+NEAR_ENOUGH = 0.25  # the same, at which a network's guess needs no more rounds
 
 
 @dataclass(frozen=True)
@@ -127,12 +128,12 @@ class Hybrid(Learned):
         if corrector is None:
             return
         for attempt, (cells, scale) in enumerate(cycle(KICKS)):
-            count = FEW_ROUNDS if attempt == 0 and start is not None else ROUNDS
+            count = OWN_ROUNDS if start is None else ROUNDS if attempt else FEW_ROUNDS
             maps = []
             for chi, misfit in islice(corrections(corrector, scene, start, attempt), count):
                 maps.append(chi)
                 left = scene.lowest(1).unexplained(misfit)
-                if attempt == 0 and len(maps) >= AVERAGED and left < NEAR_ENOUGH:
+                if count == FEW_ROUNDS and len(maps) >= AVERAGED and left < NEAR_ENOUGH:
                     break
             yield torch.stack(maps[-AVERAGED:]), left
             start = scale * _widened(chi, cells)

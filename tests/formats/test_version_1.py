@@ -89,7 +89,7 @@ def test_an_interrupted_run_is_recognised_and_resumed(fork):
     shutil.copytree(V1 / "interrupted", fork.folder / "run")
     geometry = "pixels=6", "size=0.05", "sources.count=2", "receivers.count=3"
     options = "data=disks data.train=4 data.val=2 data.test=2 model.widths=[2,2] batch_size=2"
-    options += " trainer.epochs=3 loss=current output=run"
+    options += " trainer.epochs=3 loss=current output=run optimizer=adamw"  # its default then
     assert "| 0/6" not in fork("train", *(f"geometry.{g}" for g in geometry), *options.split())
     ours, theirs = (pd.read_csv(fork.folder / f"run/{n}.csv") for n in ("history", "uninterrupted"))
     pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3)
