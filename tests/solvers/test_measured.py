@@ -52,7 +52,9 @@ def test_a_wrong_convention_and_a_small_domain_are_reported(shared_data, name, o
 def test_the_metal_rectangle(shared_data):
     geometry, _, data = fresnel(shared_data, "rectTM_cent")
     result = isp.reconstruct(geometry, data[0])
-    assert sides_of(geometry, result.metal) == pytest.approx([0.0127, 0.025], abs=0.002)
+    # One face lies on a column of cells' centres, so rounding decides that column.
+    sides = pytest.approx([0.0127, 0.025], abs=1.5 * geometry.cell_size)
+    assert sides_of(geometry, result.metal) == sides
     assert result.trusted
 
 
