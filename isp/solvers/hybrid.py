@@ -128,12 +128,13 @@ class Hybrid(Learned):
         if corrector is None:
             return
         for attempt, (cells, scale) in enumerate(cycle(KICKS)):
-            count = OWN_ROUNDS if start is None else ROUNDS if attempt else FEW_ROUNDS
+            after_network = attempt == 0 and start is not None
+            count = FEW_ROUNDS if after_network else ROUNDS if attempt else OWN_ROUNDS
             maps = []
             for chi, misfit in islice(corrections(corrector, scene, start, attempt), count):
                 maps.append(chi)
                 left = scene.lowest(1).unexplained(misfit)
-                if count == FEW_ROUNDS and len(maps) >= AVERAGED and left < NEAR_ENOUGH:
+                if after_network and len(maps) >= AVERAGED and left < NEAR_ENOUGH:
                     break
             yield torch.stack(maps[-AVERAGED:]), left
             start = scale * _widened(chi, cells)
