@@ -58,7 +58,9 @@ class Block:
 
     @classmethod
     def stack(cls, blocks: Sequence[Self]) -> Self:
-        """Along a new first axis. Those with fewer modes get empty ones."""
+        """Along a new first axis. Those with fewer modes get empty ones. One block stays alone."""
+        if len(blocks) == 1:
+            return replace(blocks[0], weights=blocks[0].weights.to(blocks[0].u.dtype))
         u, weights, field = map(
             torch.stack, zip(*((b.u, b.weights, b.field) for b in blocks), strict=True)
         )
@@ -119,14 +121,14 @@ class Jacobian:
         """A^H A change."""
         if change.ndim > 2 or (block := self._stacked) is None:
             return self._backward(self._forward(change))
-        return self.image(block.adjoint(block(self._points(change))).sum(0))
+        terms = block.by_source(block(self._points(change)))
+        return self.image(terms.flatten(0, -2).sum(0).conj_physical_())
 
     @cached_property
     def _stacked(self) -> Block | None:
-        """One block for several frequencies, which takes far fewer operations, where it serves."""
+        """One block for all frequencies, which takes far fewer operations, where it serves."""
         plain = type(self.detector) is Detector and not any(self.slopes)
-        alike = len(self.blocks) > 1 and self.blocks[0].u.ndim == 2
-        return Block.stack(self.blocks) if plain and alike else None
+        return Block.stack(self.blocks) if plain and self.blocks[0].u.ndim == 2 else None
 
     def sensitivity(self) -> Tensor:
         """About the diagonal of A^H A, (..., N, N): how strongly the fields sense each cell."""

@@ -50,17 +50,22 @@ class Knowledge:
         """Whether the user gave no bounds and no known cells."""
         return self.known is None and math.isinf(self.highest.real)
 
+    @property
+    def only_nonnegative(self) -> bool:
+        """Whether all that it asks of the unknowns is that their two parts be at least 0."""
+        plain = type(self) is Knowledge and self.base is None and self.only_passive
+        return plain and (self.background, self.lowest) == (1, 1) and math.isinf(self.highest.imag)
+
     def project(self, x: Tensor) -> Tensor:
         """The nearest unknowns (..., N, N) that agree with it."""
         if self.base is not None:
             return replace(self, base=None).project(x + self.base) - self.base
+        if self.only_nonnegative:  # the common case, faster
+            return torch.view_as_complex(torch.view_as_real(x.resolve_conj()).clamp(min=0))
         low, high = self.lowest - self.background, self.highest - self.background
-        if self.background == 1 and self.only_passive:  # the common case, faster
-            x = torch.view_as_complex(torch.view_as_real(x.resolve_conj()).clamp(min=0))
-        else:
-            excess = x * self.background  # eps_r - eps_background
-            real = excess.real.clamp(low.real, high.real)
-            x = torch.complex(real, excess.imag.clamp(low.imag, high.imag)) / self.background
+        excess = x * self.background  # eps_r - eps_background
+        real = excess.real.clamp(low.real, high.real)
+        x = torch.complex(real, excess.imag.clamp(low.imag, high.imag)) / self.background
         if self.known is None:
             return x
         known = self.known.to(x)

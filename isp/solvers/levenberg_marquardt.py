@@ -224,9 +224,11 @@ class LevenbergMarquardt:
             return self._real(gradient.add_(law.half_gradient(change)) if law else gradient)
 
         def project(x: Tensor) -> Tensor:
-            return self._real(self.scene.physics.project(self._complex(x)))
+            return x.copy_(self._real(physics.project(self._complex(x))))
 
-        proximal = prior.proximal(step / 2, self.dual, project)
+        physics = self.scene.physics
+        simple = physics.knowledge.only_nonnegative and physics.free is None
+        proximal = prior.proximal(step / 2, self.dual, torch.relu_ if simple else project)
         return self._complex(fista(half_gradient, proximal, start, step, self.settings.inner))
 
     def _real(self, chi: Tensor) -> Tensor:

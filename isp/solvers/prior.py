@@ -5,10 +5,12 @@ Maps here are real, (N, N, C): Re chi, and Im chi if the target may be lossy.
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 FAINT = 0.1  # share of the peak. Weaker cells are drawn to the background, and stronger ones hardly
+NEIGHBOURS = (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])  # pairs along y, and along x
 
 
 def differences(x: Tensor) -> Tensor:
@@ -48,30 +50,36 @@ class TotalVariation:
     def proximal(
         self, step: Tensor, dual: Tensor, project: Callable[[Tensor], Tensor]
     ) -> Callable[[Tensor], Tensor]:
-        """The map z -> argmin_x prior(x) + sum (x - z)^2 / (2 step), within `project`'s set.
+        """The map z -> argmin_x prior(x) + sum (x - z)^2 / (2 step), within a set.
 
         Each call makes one ascent step on `dual` (2, N, N, C), in place. Inside an iteration
         whose z changes slowly, that is enough.
+
+        Args:
+            project: onto the set, in place.
         """
         nearby = torch.nn.functional.max_pool2d(step.movedim(-1, 0), 3, 1, 1).movedim(0, -1)
         ascent, shrink = (1 / (6 * nearby + 1e-30)).contiguous(), step * self.cells
-        lower, pull, (along_y, along_x) = -shrink, differences_adjoint(dual), dual
+        lower, (along_y, along_x) = -shrink, dual
+        x, divergence = torch.empty_like(step), -differences_adjoint(dual)
         # Views are made once, as an iteration is so small that each costs as much as a sum.
-        x = torch.empty_like(step)
-        pairs = [(along_y[:-1], ascent[:-1], x[1:], x[:-1])]
-        pairs += [(along_x[:, :-1], ascent[:, :-1], x[:, 1:], x[:, :-1])]
+        axes = [
+            (part[here], ascent[here], x[here], x[ahead], divergence[ahead])
+            for part, (here, ahead) in zip(dual, NEIGHBOURS, strict=True)
+        ]
 
-        def primal(z: Tensor) -> Tensor:
-            x = torch.addcmul(z, step, pull, value=-1)
-            return project(x.sub_(x.clamp(lower, shrink)))
+        def primal(z: Tensor, out: Tensor | None = None) -> Tensor:
+            out = torch.addcmul(z, step, divergence, out=out)
+            return project(out.sub_(out.clamp(lower, shrink)))
 
         def apply(z: Tensor) -> Tensor:
-            nonlocal pull
-            x.copy_(primal(z))
-            for part, rate, ahead, here in pairs:
+            primal(z, x)
+            for part, rate, here, ahead, _ in axes:
                 part.addcmul_(rate, ahead - here)
             dual.div_(torch.hypot(along_y, along_x).div_(self.edges).clamp_(min=1))
-            pull = differences_adjoint(dual)
+            torch.add(along_y, along_x, out=divergence)
+            for part, *_, divergence_ahead in axes:
+                divergence_ahead.sub_(part)
             return primal(z)
 
         return apply
