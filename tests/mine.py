@@ -9,6 +9,7 @@ import pytorch_lightning as pl
 import torch
 
 from isp.losses import CurrentLoss
+from isp.models import Corrector
 
 
 class AbsoluteCurrent:
@@ -77,6 +78,10 @@ class Shallow(torch.nn.Sequential):
             torch.nn.Dropout(0.3),
             torch.nn.Conv2d(widths[0], 2, 1),
         )
+
+
+class OwnCorrector(Corrector):
+    pass
 
 
 class Bars:

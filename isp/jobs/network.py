@@ -1,6 +1,7 @@
 """The network that a training job starts from: a new one, or that of `init=`."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
 import torch
 from hydra.core.hydra_config import HydraConfig
@@ -15,7 +16,6 @@ from isp.physics.geometry import Geometry
 from isp.solvers.learned import SHIPPED, shipped_network
 
 PARTS = {"model_input": "input", "model": "model"}  # config groups, and a checkpoint's keys
-CORRECTOR = "isp.models.Corrector"
 
 
 def init_path(config: DictConfig) -> Path:
@@ -71,7 +71,11 @@ def make_network(
 
 def _is_first_guess(config: DictConfig, initial: Network) -> bool:
     """Whether a new corrector starts from a network of another kind."""
-    return config.model._target_ == CORRECTOR and not isinstance(initial.model, Corrector)
+    try:
+        wanted = issubclass(resolve_name(config.model._target_), Corrector)
+    except (ImportError, AttributeError, TypeError):  # a function, or a name that `Network` refuses
+        return False
+    return wanted and not isinstance(initial.model, Corrector)
 
 
 def _take_first_guess(network: Network, initial: Network, source: str) -> None:

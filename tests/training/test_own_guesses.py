@@ -5,18 +5,21 @@ from itertools import islice
 
 import pytest
 import torch
+from torch.nn.functional import cosine_similarity
 
 import isp
+from isp.data.checkpoints import load_network
 from isp.losses import FieldLoss, RootLoss
 from isp.models import Network
 from isp.scenes import Disks
+from isp.solvers.learned import shipped_network
 from isp.training.callbacks import Record
 from isp.training.datamodule import ScatteringData
 from isp.training.fit import fit, make_trainer
 from isp.training.optimizers import Muon, warmup_decay
 from isp.training.own_guesses import OnOwnGuesses
 from isp.training.rigs import RandomRigs
-from tests.forked import TINY
+from tests.forked import GEOMETRY, TINY
 
 RING = isp.ring(16, 3.0)
 RIG = isp.Geometry(1.0, 1.3, 14, RING, RING)
@@ -106,3 +109,12 @@ def test_the_experiment_runs_and_random_rigs_need_a_dense_ring(fork):
     options = ("experiment=corrector", *TINY, "model.rounds=2", "model.lifetime=2")
     assert "network at 20" in fork("train", *options)
     assert "geometry=dense" in fork.fails("train", *options, "model.rigs=2", "output=rigs")
+
+
+def test_a_subclass_takes_its_first_guess_from_the_shipped_network(fork, tmp_path):
+    model = ("model._target_=tests.mine.OwnCorrector", "model.rounds=1", "model.lifetime=1")
+    data = ("data.train=4", "data.val=1", "data.test=1", "trainer.epochs=1", "test_snr=20")
+    fork("train", "experiment=corrector", "init=shipped", *GEOMETRY, *model, *data, "output=run")
+    ours = load_network(tmp_path / "run/model.ckpt", ["tests.mine.OwnCorrector"]).model.net.unet
+    name, theirs = max(shipped_network().model.state_dict().items(), key=lambda w: w[1].numel())
+    assert cosine_similarity(ours.state_dict()[name].flatten(), theirs.flatten(), 0) > 0.9
