@@ -13,6 +13,7 @@ checkpoint: null # for solver=network or hybrid; null takes the shipped weights
 trust: [] # your own classes that the checkpoint may name
 test_snr: [20, 5] # dB; null for no noise
 noise_seed: 0
+verdict: true # false leaves out the column trusted, which can take longer than solving
 split: test # or val, to choose a solver's settings
 data_dir: data
 default_output: outputs/evaluate

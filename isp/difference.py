@@ -1,6 +1,6 @@
 """The result of imaging a change."""
 
-from functools import cached_property
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,14 @@ class Difference(Result):
         centres = [profile.peak(size, self.geometry) for size in as_numpy(self._chi.abs())]
         return self._shaped(torch.tensor(np.array(centres)).to(self._chi.device))
 
-    @cached_property
-    def doubts(self) -> list[list[str]]:
+    @property
+    def _hopeless(self) -> list[bool]:
+        return [not self.reference.trusted] * len(self._chi)
+
+    def _doubts_of(self, indices: Sequence[int]) -> list[list[str]]:
         earlier = [f"in the reference, {doubt}" for doubt in self.reference.doubts[0]]
-        each = map(trust.doubts_of_change, self._scenes, self._misfits)
-        return [earlier + reasons for reasons in each]
+        scenes, misfits = self._scenes, self._misfits
+        return [earlier + trust.doubts_of_change(scenes[n], misfits[n]) for n in indices]
 
     def _maps(self) -> dict[str, Any]:
         return super()._maps() | {"change": as_numpy(self.change)}

@@ -60,6 +60,7 @@ RULES: dict[str, Callable[[str, Any], Any]] = {
     "seed": partial(checks.integer, low=0, high=2**32 - 1),
     "noise_seed": partial(checks.integer, low=0),
     "augment": checks.flag,
+    "verdict": checks.flag,
     "batch_size": checks.integer,
     "size": checks.positive,
     "pixels": checks.integer,

@@ -1,6 +1,6 @@
 """What `reconstruct` returns: a map, how far to trust it, and its picture and files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -34,7 +34,7 @@ MISFIT_TOLERANCE = 1e-3  # of the forward solve behind a misfit
 T = TypeVar("T")
 
 
-def _solving(method: Callable[["Result"], T]) -> Callable[["Result"], T]:
+def _solving(method: Callable[..., T]) -> Callable[..., T]:
     """Run as `reconstruct` runs a solver."""
     advice = "give fewer scenes at once, or fewer pixels"
     method = progress.shown("Judging the image")(torch.no_grad()(method))
@@ -73,6 +73,7 @@ class Result:
         self.chi = shaped(torch.stack([material.reported(x, geometry) for material, x in each]))
         self.converged = self._flags(self._each("converged", True))
         self.history = self._each("history", [])
+        self._doubts: dict[int, list[str]] = {}  # of the scenes that have been judged
 
     @property
     def frequency(self) -> float:
@@ -159,14 +160,10 @@ class Result:
         maps = [Linearised(*pair).std() for pair in zip(self._scenes, self._chi, strict=True)]
         return self._shaped(abs(self.geometry.eps_background) * torch.stack(maps))
 
-    @cached_property
-    @_solving
+    @property
     def doubts(self) -> list[list[str]]:
         """For each scene, in flat order, the reasons not to trust it."""
-        pairs = self.geometry.mask.sum()
-        shares = [1 - scene.physics.geometry.mask.sum() / pairs for scene in self._scenes]
-        findings = self._each("findings", None)
-        return for_each(trust.doubts, self._scenes, self._chi, self._misfits, findings, shares)
+        return self._doubts_of(range(len(self._chi)))
 
     @property
     def outliers(self) -> list[str]:
@@ -178,7 +175,23 @@ class Result:
     @property
     def trusted(self) -> Array:
         """Whether each scene is free of `doubts`, (...)."""
-        return self._flags([not reasons for reasons in self.doubts])
+        hopeful = [n for n, hopeless in enumerate(self._hopeless) if not hopeless]
+        doubts = dict(zip(hopeful, self._doubts_of(hopeful), strict=True))
+        return self._flags([doubts.get(n) == [] for n in range(len(self._chi))])
+
+    @property
+    def _hopeless(self) -> list[bool]:
+        return list(map(trust.hopeless, self._scenes, self._misfits))
+
+    @_solving
+    def _doubts_of(self, indices: Sequence[int]) -> list[list[str]]:
+        new, pairs = [n for n in indices if n not in self._doubts], self.geometry.mask.sum()
+        shares = [1 - scene.physics.geometry.mask.sum() / pairs for scene in self._scenes]
+        columns = self._chi, self._misfits, self._each("findings", None), shares
+        others = ([column[n] for n in new] for column in columns)
+        found = for_each(trust.doubts, [self._scenes[n] for n in new], *others)
+        self._doubts.update(zip(new, found, strict=True))
+        return [self._doubts[n] for n in indices]
 
     def __repr__(self) -> str:
         count, pixels = len(self._chi), self.geometry.pixels
@@ -207,7 +220,7 @@ class Result:
         if self.judged or count <= SOLVED_TO_PRINT or "_misfits" in vars(self):
             lines.append(f"misfit     {_span(as_numpy(self.misfit), '.1%')}")
             lines.append(f"trusted    {tally(self.trusted)}")
-            lines += [f"doubt      {doubt}" for doubt in self.doubts[0] if count == 1]
+            lines += [f"doubt      {doubt}" for doubt in self.doubts[0]] if count == 1 else []
         else:
             lines.append("misfit and trusted take a forward solve a scene: ask for them by name")
         return "\n  ".join(lines)

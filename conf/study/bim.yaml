@@ -8,6 +8,7 @@ defaults:
 
 network: bim
 checkpoint: null
+verdict: false
 name: ${data.name}/bim-at${test_snr}dB
 hydra:
   sweeper:

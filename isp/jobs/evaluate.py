@@ -35,11 +35,14 @@ def run(config: DictConfig, device: torch.device) -> None:
         inputs, methods = chosen[0].inputs(), {"bp": BP()} | methods
         fields |= networks[0].training_record if networks else {}
     files = (*COMPARISON_FILES, *SCORE_FILES) if comparing else SCORE_FILES
-    output = Output(config, inputs | {"scenes and geometry": scenes.key}, files)
+    skipped = {} if config.verdict else {"verdict=false": True}
+    inputs |= {"scenes and geometry": scenes.key} | skipped
+    output = Output(config, inputs, files, excused=list(skipped))
     with output.claim():
         if output.already_done():
             return
         with tracking(config, output.path, fields) as tracker:
             scenes.generate(device)
-            scores = Scores(methods, scenes, config.test_snr, config.noise_seed, device)
+            noise = config.test_snr, config.noise_seed
+            scores = Scores(methods, scenes, *noise, device, config.verdict)
             scores.write(output.path, tracker, comparing)

@@ -96,8 +96,8 @@ def _output(
     inputs |= {f"the {name}": _summary(v) for name, v in arrays.items() if v is not None}
     facing = measurement.calibration and measurement.calibration.model == FACING
     alone = not (config.empty or config.cylinder or config.geometry.path)
-    rounded = ["the field"] if facing and alone else []
-    return Output(config, inputs, (*files, "result.png", "result.json"), rounded=rounded)
+    rounded = ["the field"] if facing and alone else []  # 0.1.0 differs in the last digits
+    return Output(config, inputs, (*files, "result.png", "result.json"), excused=rounded)
 
 
 @progress.shown("Reading")

@@ -23,9 +23,9 @@ FEW_OPTIONS = 3  # jobs whose options differ in more names are of different kind
 INCIDENTAL = re.compile(
     r"output|default_output|name|data_dir|device|logger(\..*)?|trainer\.(workers|preload)"
     r"|input|init|solvers|(solver\.)?(checkpoint|trust)|geometry(\..*)?|data\..*(path|folder)"
-    # These count by the set-up and the arrays that they lead to.
+    # These count by the set-up, the arrays and the other inputs that they lead to.
     r"|empty|reference|cylinder.*|pairing|polarisation|phaseless|self_terms|region|known|start"
-    r"|bounds|cut|mat"
+    r"|bounds|cut|mat|verdict"
     r"|scenes_by_scale\..*"  # in records of BIM's study, whose data.test says the same
 )
 
@@ -37,7 +37,7 @@ class Output:
         inputs: hashes of the data that the job reads.
         files: the files of a finished job; it writes the last of them last.
         other_files: any more that it may write.
-        rounded: those of `inputs` that release 0.1.0 computed alike, but for their last digits.
+        excused: those of `inputs` that a job of release 0.1.0 need not match to be the same job.
     """
 
     def __init__(
@@ -46,9 +46,9 @@ class Output:
         inputs: dict[str, Any],
         files: Sequence[str],
         other_files: Sequence[str] = (),
-        rounded: Sequence[str] = (),
+        excused: Sequence[str] = (),
     ) -> None:
-        self.config, self.files, self.rounded = plain(config), files, rounded
+        self.config, self.files, self.excused = plain(config), files, excused
         self.written = [*files, *other_files, RECORD]
         options = flattened(self.config).items()
         self.identity = {k: v for k, v in options if not INCIDENTAL.fullmatch(k)} | inputs
@@ -102,7 +102,7 @@ class Output:
         held = sorted({path.name for name in patterns for path in self.path.glob(name)} - {RECORD})
         theirs = {k: v for k, v in record["identity"].items() if not INCIDENTAL.fullmatch(k)}
         if "files" not in record:
-            theirs |= {key: self.identity[key] for key in self.rounded}
+            theirs |= {key: self.identity[key] for key in self.excused}
         if held and theirs != self.identity:
             changed = [
                 f"{key} was {theirs[key]}, and is now {value}"

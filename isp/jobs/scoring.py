@@ -35,6 +35,9 @@ KEPT, SHOWN = 16, 5  # the first scenes, whose images are stored and drawn
 class Scores:
     """Runs the solvers. A scene's noise depends on `noise_seed` and its index alone.
 
+    Args:
+        verdict: whether to judge the images whose misfit is stated.
+
     Attributes:
         table: a row for each solver, test SNR and scene. Without a truth, the score is the misfit.
         examples: the first scenes' maps, by solver and test SNR.
@@ -47,8 +50,9 @@ class Scores:
         snr: Any,
         noise_seed: int,
         device: torch.device,
+        verdict: bool = True,
     ) -> None:
-        self.solvers, self.scenes = solvers, scenes
+        self.solvers, self.scenes, self.verdict = solvers, scenes, verdict
         self.levels = list(dict.fromkeys(checks.listed(snr)))
         self.measures = METRICS if scenes.has_truth else ("misfit",)
         self.seconds = defaultdict[str, float](float)
@@ -85,7 +89,9 @@ class Scores:
             columns = score(result.chi, chi) | {"max_contrast": chi.abs().amax((1, 2))}
         columns["converged"] = result.converged
         if result.judged or chi is None:
-            columns |= {"misfit": result.misfit, "trusted": result.trusted}
+            columns["misfit"] = result.misfit
+            if self.verdict:
+                columns["trusted"] = result.trusted
         keys = {"solver": name, "test_snr": _decibels(level), "scene": indices}
         return pd.DataFrame(keys | {k: v.numpy(force=True) for k, v in columns.items()})
 

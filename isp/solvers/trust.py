@@ -86,7 +86,8 @@ def doubts(
     if not fit.misfit.isfinite().all():
         return ["the image's contrast is too high to simulate on this grid: check the calibration"]
     figures = _in_figures(whole, misfit)
-    poor = list(_about_the_fit(scene, fit, figures, searched=findings is not None))
+    searched, failed = findings is not None, hopeless(whole, misfit)
+    poor = list(_about_the_fit(scene, fit, figures, searched, failed))
     reasons += poor or _about_single_frequencies(whole, misfit)
     if scene.snr is None and median_low(scene.noise.nan_to_num().tolist()) > MAX_NOISE:
         reasons.append(
@@ -95,6 +96,17 @@ def doubts(
         )
     reasons += [*_about_the_map(scene, chi, fit.misfit), *_about_the_coverage(scene, fit)]
     return reasons or list(_about_other_minima(scene, fit, figures, findings))
+
+
+def hopeless(scene: Problem, misfit: Tensor) -> bool:
+    """Whether the stated misfit (F,) alone makes for `doubts`, whose cause takes long to find."""
+    sample = scene.sample
+    return bool(scene.data.any()) and _excess(misfit[sample], scene.noise[sample]) > MAX_UNEXPLAINED
+
+
+def _excess(misfit: Tensor, noise: Tensor) -> float:
+    """Over the noise, at the median frequency, as calibration often fails at the ends of a band."""
+    return median_low(beyond_noise(misfit, 1.1 * noise).tolist())
 
 
 def doubts_of_change(scene: Problem, misfit: Tensor) -> list[str]:
@@ -107,11 +119,11 @@ def doubts_of_change(scene: Problem, misfit: Tensor) -> list[str]:
     return []
 
 
-def _about_the_fit(scene: Problem, fit: Linearised, left: str, searched: bool) -> Iterator[str]:
-    excess = beyond_noise(fit.misfit, 1.1 * scene.noise).tolist()
-    # By the median frequency, as calibration often fails at the ends of a band.
-    middle = excess.index(median_low(excess))
-    poor = excess[middle] > POOR_FIT
+def _about_the_fit(
+    scene: Problem, fit: Linearised, left: str, searched: bool, failed: bool
+) -> Iterator[str]:
+    excess = _excess(fit.misfit, scene.noise)
+    poor = excess > POOR_FIT
     # A large, strong object takes long to try in the other polarisation.
     quick = measures.least_side(scene.physics.geometry) <= LARGE or (
         poor and is_weak(fit.chi, scene)
@@ -119,11 +131,11 @@ def _about_the_fit(scene: Problem, fit: Linearised, left: str, searched: bool) -
     fault = other_polarisation(scene, fit.chi) if quick else None
     fault = fault or (diagnosis(scene, fit.chi) if poor else None)
     cause = partial(_other_cause, scene, fit, searched)
-    if excess[middle] > MAX_UNEXPLAINED:
+    if failed or excess > MAX_UNEXPLAINED:
         yield f"the image does not explain the data: {left}. {fault or cause()}"
     elif fault:
         yield f"the set-up is at fault: {left}. {fault}"
-    elif excess[middle] > 2 * POOR_FIT and _scattered(fit.chi):
+    elif excess > 2 * POOR_FIT and _scattered(fit.chi):
         yield f"the image rests on scattered cells: {left}. {cause()}"
 
 

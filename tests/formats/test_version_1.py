@@ -102,6 +102,7 @@ def test_a_record_of_bims_study_is_recognised(fork):
     (path,) = fork.folder.glob("out/*/*/run.json")
     record = json.loads(path.read_text())
     record["identity"] |= {"scenes_by_scale.paper": 2000, "scenes_by_scale.smoke": 2}
+    del record["identity"]["verdict=false"]
     path.write_text(json.dumps({key: record[key] for key in record.keys() - {"files"}}))
     assert "Already done" in fork(*job, "solver.iterations=1")
 

@@ -69,3 +69,12 @@ def test_solvers_and_checkpoints_are_compared_in_one_table(fork, trained):
     assert "Already done" in fork(*options)
     shutil.copy(trained / "last.ckpt", fork.folder / "é 1/model.ckpt")
     assert "solver 2 (é 1/model.ckpt) was" in fork.fails(*options)
+
+
+def test_the_verdict_can_be_left_out_which_makes_another_job(fork):
+    options = "evaluate", *GEOMETRY, *DATA, "solver=bim", "test_snr=20"
+    fork(*options, "output=with")
+    fork(*options, "verdict=false", "output=without")
+    whole, less = (pd.read_csv(fork.folder / f"{n}/scenes.csv") for n in ("with", "without"))
+    pd.testing.assert_frame_equal(whole.drop(columns="trusted"), less)
+    assert "verdict=false" in fork.fails(*options, "output=without")

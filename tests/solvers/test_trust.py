@@ -9,7 +9,7 @@ import torch
 import isp
 from experiments.accuracy import ordinary, problems
 from isp.scenes import disk_coverage
-from isp.solvers import Solution, faults
+from isp.solvers import Solution, faults, trust
 from isp.solvers.base import Problem
 
 RING, ARC = isp.ring(16, 0.5), isp.ring(16, 0.5, span=90)
@@ -211,3 +211,21 @@ def test_the_free_factors_jacobian_has_its_adjoint():
     torch.testing.assert_close(
         forward, torch.vdot(jacobian.adjoint(other).flatten(), chi.flatten())
     )
+
+
+def test_trusted_seeks_no_cause_for_a_hopeless_fit_and_no_scene_is_judged_twice(monkeypatch):
+    judged, doubts = [], trust.doubts
+    monkeypatch.setattr(trust, "doubts", lambda *given: judged.append(given[1]) or doubts(*given))
+    data, eps_r = disk(RIG, 0.03, 1.5)
+    maps = torch.tensor(np.stack([0.2 * (eps_r - 1), eps_r - 1]))
+    result = isp.reconstruct(RIG, np.stack([data, data]), lambda *_: Solution(maps))
+    assert result.trusted.tolist() == [False, True] and len(judged) == 1
+    assert "does not explain the data" in result.doubts[0][0] and not result.doubts[1]
+    assert len(judged) == 2
+
+
+def test_a_stated_misfit_that_is_hopeless_is_a_doubt_too():
+    data, eps_r = disk(RIG, 0.03, 1.5)
+    stated = Solution(torch.tensor(eps_r - 1)[None], misfit=torch.full((1, 1), 0.5))
+    result = isp.reconstruct(RIG, data, lambda *_: stated)
+    assert not result.trusted and "its misfit is 50.0%" in result.doubts[0][0]
