@@ -21,6 +21,7 @@ from experiments.bench import (
     simulator,
     solvers,
     training_step,
+    trainings,
     versus_deepinv,
     versus_eispy2d,
 )
@@ -44,6 +45,8 @@ SECTIONS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "lab": features.lab,
     "step": training_step.step,
     "unrolled": training_step.unrolled,
+    "trainings": trainings.trainings,
+    "comparison": trainings.comparison,
     "startup": commands.startup,
     "invert": commands.invert,
     "scaling": commands.scaling,
