@@ -35,7 +35,7 @@ def run(config: DictConfig, device: torch.device) -> None:
         inputs, methods = chosen[0].inputs(), {"bp": BP()} | methods
         fields |= networks[0].training_record if networks else {}
     files = (*COMPARISON_FILES, *SCORE_FILES) if comparing else SCORE_FILES
-    skipped = {} if config.verdict else {"verdict=false": True}
+    skipped = {} if config.verdict else {"verdict=false": "given"}
     inputs |= {"scenes and geometry": scenes.key} | skipped
     output = Output(config, inputs, files, excused=list(skipped))
     with output.claim():

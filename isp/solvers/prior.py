@@ -5,12 +5,10 @@ Maps here are real, (N, N, C): Re chi, and Im chi if the target may be lossy.
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 
 FAINT = 0.1  # share of the peak. Weaker cells are drawn to the background, and stronger ones hardly
-NEIGHBOURS = (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])  # pairs along y, and along x
 
 
 def differences(x: Tensor) -> Tensor:
@@ -64,8 +62,8 @@ class TotalVariation:
         x, divergence = torch.empty_like(step), -differences_adjoint(dual)
         # Views are made once, as an iteration is so small that each costs as much as a sum.
         axes = [
-            (part[here], ascent[here], x[here], x[ahead], divergence[ahead])
-            for part, (here, ahead) in zip(dual, NEIGHBOURS, strict=True)
+            (along_y[:-1], ascent[:-1], x[:-1], x[1:], divergence[1:]),
+            (along_x[:, :-1], ascent[:, :-1], x[:, :-1], x[:, 1:], divergence[:, 1:]),
         ]
 
         def primal(z: Tensor, out: Tensor | None = None) -> Tensor:
