@@ -3,6 +3,7 @@
 Nothing here imports torch, so `--help` and a mistyped option are answered at once.
 """
 
+import gc
 import os
 import re
 import signal
@@ -10,8 +11,10 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from importlib import import_module
 from threading import Timer
+from types import ModuleType
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -81,7 +84,22 @@ def _job(config: DictConfig) -> None:
     with nullcontext() if launch.mode == RunMode.MULTIRUN else _short_errors():
         command = str(launch.job.config_name)
         check(command, config)
-        import_module("isp.jobs").run(command, config)
+        _loaded(command).run(command, config)
+
+
+@cache
+def _loaded(command: str) -> ModuleType:
+    """`isp.jobs`, with that command's imports.
+
+    They make so many lasting objects that searching those for garbage would take a second.
+    """
+    gc.disable()
+    try:
+        import_module(f"isp.jobs.{command}")
+    finally:
+        gc.freeze()
+        gc.enable()
+    return import_module("isp.jobs")
 
 
 def _spelled_for_hydra(command: str, arguments: list[str]) -> list[str]:

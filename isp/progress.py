@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 DELAY = 2.0  # seconds before anything shows
 INTERVAL = 1.0  # seconds between updates
 _bar: ContextVar[tqdm | None] = ContextVar("bar", default=None)
+_muted = ContextVar("muted", default=False)
 
 
 @contextmanager
@@ -39,6 +40,17 @@ def shown(task: str) -> Iterator[None]:
 
 
 def step(state: str) -> None:
-    if (bar := _bar.get()) is not None:
+    if (bar := _bar.get()) is not None and not _muted.get():
         bar.set_postfix_str(f"step {bar.n + 1}, {state}", refresh=False)
         bar.update()
+
+
+@contextmanager
+def part(state: str) -> Iterator[None]:
+    """Show the block as one step, and none of its own."""
+    step(state)
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)

@@ -85,3 +85,8 @@ def test_help_and_typos_are_answered_without_torch(command, option, answer):
     printed, modules = loaded(f"import runpy; sys.argv[1:] = [{option!r}]; {call}")
     assert printed.startswith(answer)
     assert "torch" not in modules
+
+
+def test_a_command_spares_its_imports_the_garbage_collector_and_nothing_after_them():
+    state = "print(gc.isenabled(), gc.get_freeze_count() > 100_000)"
+    assert loaded(f"import gc, isp.cli; isp.cli._loaded('invert'); {state}")[0] == "True True\n"

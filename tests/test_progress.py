@@ -38,3 +38,14 @@ def test_a_solver_shows_its_steps_and_misfit(capsys, hurried):
     rig = tank([1.0])
     isp.reconstruct(rig, isp.disk_series(rig, 0.02, 12), "gauss_newton", iterations=3)
     assert "Imaging: 00:00, step 2, misfit" in capsys.readouterr().err.replace("00:01", "00:00")
+
+
+def test_a_part_shows_as_one_step(capsys, hurried):
+    with progress.shown("Imaging"):
+        with progress.part("3 of 9 scenes"):
+            progress.step("misfit 5%")
+            time.sleep(0.1)
+        progress.step("misfit 4%")
+        time.sleep(0.1)
+    shown = capsys.readouterr().err
+    assert "step 1, 3 of 9 scenes" in shown and "step 2, misfit 4%" in shown and "5%" not in shown

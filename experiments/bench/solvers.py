@@ -15,13 +15,22 @@ from isp.scenes import Disks, draw
 
 COUNTING = """
 import isp
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-class Counting(TorchDispatchMode):
+TO_HOST = "__bool__ __float__ __int__ __index__ __complex__ item tolist numpy nonzero".split()
+class Operations(TorchDispatchMode):
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        global result
-        result += not function.is_view
+        with self:  # inference mode leaves composite operations whole
+            value = function.decompose(*arguments, **options or {{}})
+        if value is not NotImplemented:
+            return value
+        result[0] += not function.is_view
         return function(*arguments, **options or {{}})
-result, measurement = 0, isp.read_measurement({path!r})
+class Transfers(TorchFunctionMode):
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        result[1] += function.__name__ in TO_HOST
+        return function(*arguments, **options or {{}})
+result, measurement = [0, 0], isp.read_measurement({path!r})
 """
 
 
@@ -34,12 +43,15 @@ def foam(settings: Settings) -> Iterator[Row]:
         for old in (False, True)
     )
     yield Row("FoamDielExtTM, the whole command", ours.seconds, other.seconds, most=0.5)
-    work = "with Counting(): isp.reconstruct(measurement.geometry, measurement.e_sca_mea)"
+    work = "isp.reconstruct(measurement.geometry, measurement.e_sca_mea)"
+    work = f"with Operations(), Transfers(): {work}"
     ours, other = (
         released.run(settings, work, setup=COUNTING.format(path=path), released=old, cap=300)
         for old in (False, True)
     )
-    yield Row("its solver's tensor operations", ours.result, other.result, "no views", "", most=0.2)
+    (operations, reads), (then, read_then) = ours.result, other.result
+    yield Row("its solver's tensor operations", operations, then, "no views", "", most=0.2)
+    yield Row("its reads of a tensor, for which a GPU waits", reads, read_then, "", "", most=1)
 
 
 def many(settings: Settings) -> Iterator[Row]:

@@ -53,9 +53,9 @@ class DirectSolver:
             rows.baddbmm_(lu[:, start:stop, :start], lu[:, :start, start:], alpha=-1)
             pivot, rest = rows[..., : stop - start], rows[..., stop - start :]
             inverse = torch.linalg.inv_ex(pivot).inverse
-            inverse = (inverse + inverse.mT) / 2  # any asymmetry would grow from panel to panel
-            lu[:, start:stop, start:stop] = inverse
-            lu[:, start:stop, stop:] = inverse @ rest
+            # Made symmetric, as any asymmetry would grow from panel to panel.
+            inverse = torch.lerp(inverse, inverse.mT, 0.5, out=lu[:, start:stop, start:stop])
+            lu[:, start:stop, stop:].baddbmm_(inverse, rest, beta=0)
             lu[:, stop:, start:stop] = rest.mT
 
     def __call__(self, incident: Tensor) -> Tensor:
@@ -64,9 +64,9 @@ class DirectSolver:
         cells = self.points[:, None].expand(-1, vectors.shape[1], -1)
         x, lu = vectors.gather(2, cells).mT.contiguous(), self.factors
         for start, stop in self.panels:
-            rest = x[:, start:stop].baddbmm(lu[:, start:stop, :start], x[:, :start], alpha=-1)
-            x[:, start:stop] = lu[:, start:stop, start:stop] @ rest
-        for start, stop in reversed(self.panels):
-            x[:, start:stop] -= lu[:, start:stop, stop:] @ x[:, stop:]
+            rest = x[:, start:stop].baddbmm_(lu[:, start:stop, :start], x[:, :start], alpha=-1)
+            rest.copy_(lu[:, start:stop, start:stop].bmm(rest))
+        for start, stop in reversed(self.panels[:-1]):
+            x[:, start:stop].baddbmm_(lu[:, start:stop, stop:], x[:, stop:], alpha=-1)
         j = vectors.new_zeros(vectors.shape).scatter_(2, cells, x.mT * self.occupied[:, None])
         return j.view(incident.shape)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -125,15 +126,17 @@ def equations(
     """Groups of the scenes chi (B, N, N), by index, each with its equation."""
     chi = chi.detach()
     chi = chi * (chi.abs() > torch.finfo(chi.dtype).tiny ** 0.5)  # so that 1/chi is finite
-    direct, bands = _choose(ops, chi, solver)
-    for scenes in _batches(ops, chi, direct):
+    sizes = _unknowns(ops, chi).tolist()
+    direct, bands = _choose(ops, chi, sizes, solver)
+    for scenes in _batches(ops, chi, sizes, direct):
         first = scenes[0]
         yield scenes, StateEquation(ops, chi[scenes], direct[first], bands[first], tolerance)
 
 
-def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[int]]:
+def _batches(
+    ops: Operators, chi: Tensor, sizes: list[int], direct: list[bool]
+) -> Iterator[list[int]]:
     """Indices of the scenes to solve together: those of like support size, for a direct solve."""
-    sizes = _unknowns(ops, chi).tolist()
     budget = (CPU_BATCH_BYTES if chi.is_cpu else _allowance(chi.device)) / chi.itemsize
     batch: list[int] = []
     for index in sorted(range(len(chi)), key=sizes.__getitem__):
@@ -149,16 +152,19 @@ def _batches(ops: Operators, chi: Tensor, direct: list[bool]) -> Iterator[list[i
         yield batch
 
 
-def _choose(ops: Operators, chi: Tensor, solver: str) -> tuple[list[bool], list[float]]:
+def _choose(
+    ops: Operators, chi: Tensor, sizes: list[int], solver: str
+) -> tuple[list[bool], list[float]]:
     """For each scene, whether to factor, by operation counts if "auto"; and GMRES's band."""
-    cells, room = _unknowns(ops, chi).double(), _allowance(chi.device)
+    cells, room = np.array(sizes, float), _allowance(chi.device)
     cost = 4 / 3 * cells**3 + (8 * len(ops.flat(ops.sources.basis)) + 300) * cells**2
-    cost = torch.where(cells**2 * chi.itemsize <= room, cost, torch.inf)
+    cost = np.where(cells**2 * chi.itemsize <= room, cost, np.inf)
     direct = (cells == 0) | (solver == "direct") | (solver == "auto") & (cost < ALWAYS_DIRECT)
     if direct.all():
         return direct.tolist(), [0.0] * len(chi)
     krylov = plan(ops, chi, room)
-    direct |= (solver == "auto") & (cost <= krylov.cost + GPU_KRYLOV_DELAY * chi.is_cuda)
+    iterating = krylov.cost.numpy(force=True) + GPU_KRYLOV_DELAY * chi.is_cuda
+    direct |= (solver == "auto") & (cost <= iterating)
     return direct.tolist(), krylov.band.tolist()
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from isp.physics.arrays import abs2
+from isp.physics.arrays import abs2, divide
 from isp.physics.detector import Detector
 from isp.physics.green import Green
 
@@ -89,6 +89,14 @@ class Block:
         mean_weight = self.weights.square().mean(-1)[..., None]
         return (abs2(self.u) * mean_weight).sum(-2) * abs2(self.modes).sum(-2)
 
+    def truncated(self, share: float) -> Self:
+        """Without the last modes, which together give that share of a point's sensitivity."""
+        if self.basis is None:
+            return self
+        power = abs2(self.modes)
+        count = 1 + int((divide(power, power.sum(0)).mean(1).cumsum(0) < 1 - share).sum())
+        return replace(self, modes=self.modes[:count], basis=self.basis[:, :count])
+
 
 @dataclass(frozen=True)
 class Jacobian:
@@ -161,6 +169,12 @@ class Jacobian:
             ops=Green(tuple(self.ops.each[n] for n in frequencies), multifrequency=True),
             blocks=[replace(block, weights=scale * block.weights) for block in blocks],
         )
+
+    def truncated(self, share: float) -> Self:
+        """A without the receivers' weakest modes, which hold that share of A^H A's diagonal."""
+        if self.diagonal is not None:  # then the detector may have made any mode strong
+            return self
+        return replace(self, blocks=[block.truncated(share) for block in self.blocks])
 
     def within(self, region: Tensor) -> Self:
         """A with zero columns outside a region (N, N), at a cost in proportion to its cells."""

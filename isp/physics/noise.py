@@ -13,6 +13,7 @@ from isp.physics.geometry import Geometry
 from isp.physics.operators import Operators
 
 MIN_REDUNDANCY = 30  # independent noise samples that make an estimate
+RADIATING = 1e-4  # of the strongest mode's power, under which a mode holds only noise
 
 
 def seed_of(*parts: int) -> int:
@@ -102,8 +103,10 @@ def _nonradiating(ops: Operators, data: Tensor) -> tuple[Tensor, float]:
     rows = (basis * energy(modes, 1).sqrt()).to(data.dtype)
     power, samples = data.real.new_zeros(len(data)), 0
     for pattern in ops.mask[ops.mask.any(1)].unique(dim=0):
-        left, strength, _ = torch.linalg.svd(rows[pattern], full_matrices=False)
-        radiating = left[:, strength > 1e-2 * strength[0]]
+        heard = rows[pattern]
+        gain, mixtures = torch.linalg.eigh(heard.mH @ heard)  # far faster than an SVD
+        strong = gain > RADIATING * gain[-1]
+        radiating = heard @ mixtures[:, strong] * gain[strong].rsqrt()
         views = data[:, (ops.mask == pattern).all(1)][:, :, pattern]
         power += energy(views - views @ radiating.conj() @ radiating.T, 2)
         samples += views.shape[1] * (len(radiating) - radiating.shape[1])

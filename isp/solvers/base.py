@@ -99,6 +99,10 @@ class Problem:
         """The problem at its `count` lowest frequencies."""
         return self.at(np.argsort(self.physics.geometry.frequencies)[:count].tolist())
 
+    def highest(self) -> "Problem":
+        """The problem at its highest frequency alone."""
+        return self.at([int(np.argmax(self.physics.geometry.frequencies))])
+
     @property
     def sample(self) -> list[int]:
         """Its frequencies by index; of a dense sweep, a few, with the ends and the middle.

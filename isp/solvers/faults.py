@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from torch import Tensor
@@ -40,55 +41,63 @@ LIKELIER = {"TE": 8.0, "TM": 70.0}
 GAIN_SWEEPS = 5  # of alternating least squares, which starts near its answer
 
 
-def diagnosis(scene: Problem, chi: Tensor) -> str | None:
-    """A fault without which the misfit collapses, and its remedy. It is tried as a search is."""
-    band = search_problem(scene)
-    lowest, first = band.lowest(1), int(np.argmin(band.physics.geometry.frequencies))
-    with suppress(ConvergenceError):
-        # Any solver's image is first brought to its minimum, so that only the fault is tested.
-        own = LevenbergMarquardt(TRIAL, band, resized(chi, band.physics.geometry.pixels))
-        own.run(STEPS // 2)
-        before, alone = own.unexplained, lowest.unexplained(own.misfits[first, None])
-        if alone > POOR_FIT and _cured(alone, _conjugated(lowest)):
-            return (
-                "The complex conjugate of the data fits far better: check the time convention. "
-                "If it is right, suspect the background, or a small resonant object"
-            )
-        if before > POOR_FIT and not scene.physics.geometry.phaseless:
-            # A far worse fit may be a wrong minimum too, from which no factor leads.
-            left, factor = _rescaled(
-                band, [given(own.chi), *[uniform] * (before > MOST_MODEL_ERROR)]
-            )
-            if _cured(before, left) and abs(factor - 1) > CALIBRATED:
+class Faults:
+    """The tests of one scene's set-up, given its image `chi`. They are made as a search is."""
+
+    def __init__(self, scene: Problem, chi: Tensor) -> None:
+        self.band, self.chi = search_problem(scene), chi
+        self.geometry = self.band.physics.geometry
+
+    @cached_property
+    def own(self) -> LevenbergMarquardt:
+        """Any solver's image is first brought to its minimum, so that only the fault is tested."""
+        start = resized(self.chi, self.geometry.pixels)
+        return LevenbergMarquardt(TRIAL, self.band, start).run(STEPS // 2)
+
+    def diagnosis(self) -> str | None:
+        """A fault without which the misfit collapses, and its remedy."""
+        band, first = self.band, int(np.argmin(self.geometry.frequencies))
+        with suppress(ConvergenceError):
+            own, lowest = self.own, band.lowest(1)
+            before, alone = own.unexplained, lowest.unexplained(own.misfits[first, None])
+            if alone > POOR_FIT and _cured(alone, _conjugated(lowest)):
                 return (
-                    f"The data fit far better as {abs(factor):.2g} times an object's field, turned "
-                    f"by {round(np.angle(factor, deg=True))} degrees: check the calibration, the "
-                    "sources' amplitude and distance, and the background"
+                    "The complex conjugate of the data fits far better: check the time convention. "
+                    "If it is right, suspect the background, or a small resonant object"
                 )
-        # An object outside shows at every frequency, even at the one that fits best.
-        everywhere = float(beyond_noise(own.misfits, band.noise).min()) > MAX_CONFIRMED
-        if everywhere and _cured(alone, _widened(lowest)):
-            return "An object is outside the domain, as a wider one fits better: give a larger size"
-    return None
+            if before > POOR_FIT and not self.geometry.phaseless:
+                # A far worse fit may be a wrong minimum too, from which no factor leads.
+                starts = [given(own.chi), *[uniform] * (before > MOST_MODEL_ERROR)]
+                left, factor = _rescaled(band, starts)
+                if _cured(before, left) and abs(factor - 1) > CALIBRATED:
+                    return (
+                        f"The data fit far better as {abs(factor):.2g} times an object's field, "
+                        f"turned by {round(np.angle(factor, deg=True))} degrees: check the "
+                        "calibration, the sources' amplitude and distance, and the background"
+                    )
+            # An object outside shows at every frequency, even at the one that fits best.
+            everywhere = float(beyond_noise(own.misfits, band.noise).min()) > MAX_CONFIRMED
+            if everywhere and _cured(alone, _widened(lowest)):
+                return (
+                    "An object is outside the domain, as a wider one fits better: "
+                    "give a larger size"
+                )
+        return None
 
-
-def other_polarisation(scene: Problem, chi: Tensor) -> str | None:
-    """The remedy, if that is the likelier, by the fit and by the image's outline."""
-    band = search_problem(scene)
-    geometry = band.physics.geometry
-    name = {"TM": "TE", "TE": "TM"}[geometry.polarisation]
-    physics = band.physics.changed(band.data, polarisation=name, kernel="corrected")
-    swapped = replace(band, physics=physics)
-    with suppress(ConvergenceError):
-        other = _from_empty(swapped.lowest(1))
-        if other.unexplained > MOST_MODEL_ERROR:
-            return None
-        fits = [(band, resized(chi, geometry.pixels)), (swapped, other.chi)]
-        own, other = (LevenbergMarquardt(TRIAL, *fit).run(STEPS // 2) for fit in fits)
-        lead = cost(band, own.chi, own.misfits) - cost(swapped, other.chi, other.misfits)
-        if lead > LIKELIER[name]:
-            return f"The other polarisation explains the data better: give polarisation={name}"
-    return None
+    def other_polarisation(self) -> str | None:
+        """The remedy, if that is the likelier, by the fit and by the image's outline."""
+        band, name = self.band, {"TM": "TE", "TE": "TM"}[self.geometry.polarisation]
+        physics = band.physics.changed(band.data, polarisation=name, kernel="corrected")
+        swapped = replace(band, physics=physics)
+        with suppress(ConvergenceError):
+            other = _from_empty(swapped.lowest(1))
+            if other.unexplained > MOST_MODEL_ERROR:
+                return None
+            own, other = self.own, LevenbergMarquardt(TRIAL, swapped, other.chi).run(STEPS // 2)
+            lead = cost(band, own.chi, own.misfits) - cost(swapped, other.chi, other.misfits)
+            if lead > LIKELIER[name]:
+                return f"The other polarisation explains the data better: give polarisation={name}"
+        return None
 
 
 def _cured(before: float, after: float) -> bool:

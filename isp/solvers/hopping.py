@@ -4,29 +4,41 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from torch import Tensor
+
 from isp.physics.material import WithMetal
 from isp.solvers.base import Problem
 from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 
 HOPS, STEPS_A_HOP = 4, 3
 READY_TO_HOP = 0.1  # the misfit beyond the noise
+PREDICTED = 0.35  # the same, at a frequency not yet fitted. A wrong turn of phase leaves about 1
 # A dense sweep's last step starts near its minimum, and has only the noise to average out.
 SWEEP, SWEEP_DAMPING = Settings(inner=60), 0.01
 
 
 def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) -> Fit:
-    """Bring in the frequencies past the `known` lowest, a few at a time, and then fit them all."""
-    frequencies = len(scene.physics.ops)
-    for count in (n for n in hops(frequencies) if n > known or n == frequencies):
+    """Bring in the frequencies past the `known` lowest, a few at a time, and then fit them all.
+
+    Once the image predicts the highest frequency, it is in the right basin, and the rest join.
+    """
+    for count in (n for n in hops(len(scene.physics.ops))[:-1] if n > known):
+        if _predicts(scene.highest().made_of(fit.material), fit.chi):
+            break
         band = scene.lowest(count).made_of(fit.material)
-        descent = LevenbergMarquardt(settings, band, fit.chi, fit.history)
-        descent.run(steps if count == frequencies else STEPS_A_HOP)
+        descent = LevenbergMarquardt(settings, band, fit.chi, fit.history).run(STEPS_A_HOP)
         # Higher frequencies would lead an image astray that does not yet fit these.
-        for _ in range(steps if count < frequencies else 0):
+        for _ in range(steps):
             if descent.unexplained > READY_TO_HOP:
                 descent.run(1)
         fit = descent.fit
-    return fit
+    whole = scene.made_of(fit.material)
+    return LevenbergMarquardt(settings, whole, fit.chi, fit.history).run(steps).fit
+
+
+def _predicts(scene: Problem, chi: Tensor) -> bool:
+    state = scene.physics.solve(chi, scene.tolerance, strict=False)
+    return scene.unexplained(scene.physics.misfit(state.data, scene.data)) < PREDICTED
 
 
 def by_few_frequencies(solve: Callable[..., Fit], scene: Problem, *arguments: Any) -> Fit:

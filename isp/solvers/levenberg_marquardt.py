@@ -31,6 +31,8 @@ STALLED = 3  # times the tolerance: a step that lowers the misfit by a larger sh
 NEGLIGIBLE = 0.005  # share of the peak. Weaker cells are emptied, which keeps the solves sparse
 GROWTH = 2  # cells by which an object may grow in a step
 PULLED = 2.0  # standard deviations of the misfit's slope, from which an empty cell may fill
+# In q iterations, FISTA hardly feels a share UNRESOLVED / q^2 of A^H A, so that is left out.
+UNRESOLVED, MOST_DROPPED = 10.0, 0.01
 
 
 class Tikhonov(NamedTuple):
@@ -113,6 +115,7 @@ class LevenbergMarquardt:
                 progress.step(f"misfit {self.misfit:.1%}, {self._frequencies}")
         return self
 
+    @torch.inference_mode()  # which makes each of its many small operations cheaper
     def step(self) -> None:
         settings, physics = self.settings, self.scene.physics
         weights, whiten = inverse_deviations(self.scene, self.misfits), None
@@ -209,7 +212,8 @@ class LevenbergMarquardt:
         Nocedal, SIAM J. Optimization 21, 977 (2011).
         """
         if law is None:  # whose elimination needs the exact A^H A
-            jacobian = jacobian.sampled(self.scene.sample)
+            unresolved = min(UNRESOLVED / self.settings.inner**2, MOST_DROPPED)
+            jacobian = jacobian.sampled(self.scene.sample).truncated(unresolved)
         root = diagonal.rsqrt()
         largest = largest_eigenvalue(lambda v: root * jacobian.normal(root * v), slope * root + 1)
         slope = slope + self.tikhonov.weight * (self.chi - self.tikhonov.centre)

@@ -3,23 +3,27 @@
 One scene's tensors are too small for torch's threads to share, so processes are far faster.
 """
 
+import gc
 import io
 import pickle
 import sys
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
-from joblib import Parallel, delayed, parallel_config
 from torch import Tensor
 
 from isp import progress
 from isp.solvers.base import Problem
 
 SCENES_A_PROCESS = 8  # at least, to repay the seconds that it takes to start
-SENT_TOGETHER = 2  # scenes, which then share one copy of the operators and the weights
+KEPT = 300  # seconds for which an idle process waits for another call
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 INSTALLED = {"isp", "numpy", "torch", *sys.stdlib_module_names}
 T = TypeVar("T")
 
@@ -33,17 +37,52 @@ def for_each(work: Callable[..., T], scenes: Iterable[Problem], *others: Iterabl
     processes = min(torch.get_num_threads(), len(jobs) // SCENES_A_PROCESS)
     if processes < 2 or not jobs[0][0].data.is_cpu or not _portable((work, jobs[0])):
         return [work(*job) for job in jobs]
-    results, tasks = [], (delayed(_without_gradients)(work, *map(_alone, job)) for job in jobs)
-    with parallel_config("loky", inner_max_num_threads=1):
-        pool = Parallel(processes, return_as="generator", batch_size=SENT_TOGETHER, max_nbytes=None)
-        for result in pool(tasks):
-            results.append(result)
-            progress.step(f"{len(results)} of {len(jobs)} scenes")
-    return results
+    return _shared(work, jobs, helpers=processes - 1)
+
+
+def _shared(work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], helpers: int) -> list[T]:
+    """This process and its helpers each take the next job, so work goes on while they start."""
+    from joblib.externals.loky import get_reusable_executor  # slow to import
+
+    pool = get_reusable_executor(helpers, timeout=KEPT, initializer=gc.disable, env=ONE_THREAD)
+    waiting, results = iter(range(len(jobs))), dict[int, T]()
+
+    def feed() -> None:
+        try:
+            for n in waiting:
+                results[n] = pool.submit(_in_helper, work, *map(_alone, jobs[n])).result()
+        finally:
+            deque(waiting, 0)  # after an error, no one takes another
+
+    with ThreadPoolExecutor(helpers) as threads, _one_thread():
+        try:
+            feeders = [threads.submit(feed) for _ in range(helpers)]
+            for n in waiting:
+                with progress.part(f"{len(results)} of {len(jobs)} scenes"):
+                    results[n] = work(*jobs[n])
+            for feeder in feeders:
+                feeder.result()
+        except BaseException:
+            pool.shutdown(kill_workers=True)
+            raise
+    return [results[n] for n in range(len(jobs))]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @torch.no_grad()
-def _without_gradients(work: Callable[..., T], *arguments: Any) -> T:
+def _in_helper(work: Callable[..., T], *arguments: Any) -> T:
+    if not gc.isenabled():  # it was off during the imports, which it slows by a third
+        gc.freeze()
+        gc.enable()
     return work(*arguments)
 
 

@@ -15,7 +15,7 @@ from isp.physics.geometry import Geometry
 from isp.physics.noise import beyond_noise
 from isp.solvers import measures
 from isp.solvers.base import Findings, Problem
-from isp.solvers.faults import COLLAPSE, POOR_FIT, diagnosis, other_polarisation, with_gains
+from isp.solvers.faults import COLLAPSE, POOR_FIT, Faults, with_gains
 from isp.solvers.search import MAX_CONFIRMED, is_weak, second_opinion
 from isp.solvers.starts import LARGE, TRAINING_FREE
 from isp.solvers.uncertainty import Linearised
@@ -53,7 +53,7 @@ def require_plausible(problem: Problem) -> None:
     for ops, data in physics.ops.zip(problem.data):
         # A passive object returns at most the incident wave in each of its 2 k a + 1 harmonics.
         geometry, k = ops.geometry, abs(ops.geometry.wavenumber)
-        outgoing = 4 * ops.receiver_rows.abs().max() / (k * geometry.cell_size) ** 2
+        outgoing = 4 * ops.receivers.basis.abs().max() / (k * geometry.cell_size) ** 2
         limit = ops.e_inc.abs().max() * outgoing * (2**0.5 * k * geometry.size + 3)
         typical = data[:, ops.mask].abs().quantile(0.7, dim=1)  # which no few outliers move
         if (excess := float(typical.max() / limit)) > 1:
@@ -128,8 +128,9 @@ def _about_the_fit(
     quick = measures.least_side(scene.physics.geometry) <= LARGE or (
         poor and is_weak(fit.chi, scene)
     )
-    fault = other_polarisation(scene, fit.chi) if quick else None
-    fault = fault or (diagnosis(scene, fit.chi) if poor else None)
+    faults = Faults(scene, fit.chi)
+    fault = faults.other_polarisation() if quick else None
+    fault = fault or (faults.diagnosis() if poor else None)
     cause = partial(_other_cause, scene, fit, searched)
     if failed or excess > MAX_UNEXPLAINED:
         yield f"the image does not explain the data: {left}. {fault or cause()}"

@@ -1,7 +1,9 @@
 """Many scenes in one call, and many frequencies in one scene."""
 
+import gc
 import os
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -16,7 +18,12 @@ from isp.physics.material import Material
 from isp.physics.state import Scattering
 from isp.scenes import disk_coverage
 from isp.solvers.base import Problem, Solution
-from isp.solvers.parallel import _alone, for_each
+from isp.solvers.hopping import hop
+from isp.solvers.levenberg_marquardt import LevenbergMarquardt
+from isp.solvers.parallel import _alone, _shared
+from isp.solvers.refinement import Search
+from isp.solvers.search import TRIAL
+from isp.solvers.weighting import whitened
 
 RING = isp.ring(10, 0.4)
 RIG = isp.Geometry(0.1, 0.1, 16, RING, RING)
@@ -26,8 +33,12 @@ CHI = (0.8 * disk_coverage(RIG, 0.022, (0.012, -0.008))).astype(np.complex64)
 
 @pytest.fixture
 def two_processes(monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     monkeypatch.setattr("isp.solvers.parallel.SCENES_A_PROCESS", 2)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(threads)
 
 
 def scenes_of(geometry, data):
@@ -38,17 +49,37 @@ def test_scenes_in_other_processes_come_out_as_they_do_alone(two_processes, monk
     maps = CHI * np.arange(1, 6, dtype=np.float32)[:, None, None] / 5
     data = isp.add_noise(RIG, isp.simulate(RIG, maps, 1).e_sca_mea, 30, seed=0)
     alone = [isp.reconstruct(RIG, scene, "gauss_newton").chi for scene in data]
-    monkeypatch.setattr("isp.solvers.refinement.Search.solve", None)  # in this process only
-    monkeypatch.setattr("isp.solvers.trust.Linearised", None)
+    here, solve = [], Search.solve  # which is patched in this process only
+    monkeypatch.setattr(
+        Search, "solve", lambda *a: here.append(torch.get_num_threads()) or solve(*a)
+    )
     together = isp.reconstruct(RIG, data, "gauss_newton")
+    assert 0 < len(here) < len(data) and set(here) == {1}
     assert together.chi == pytest.approx(np.stack(alone), abs=0.02) and together.trusted.all()
 
 
-def test_a_processs_error_comes_back(two_processes):
-    scenes = scenes_of(RIG, np.ones((4, 10, 10), np.complex64))
-    with pytest.raises(ValueError, match="pixels") as caught:
-        for_each(Problem.on, scenes, [-1] * 4)
-    assert "Remote" in type(caught.value.__cause__).__name__
+@pytest.mark.parametrize("here", [True, False])
+def test_an_error_in_any_process_ends_the_call_and_not_the_next(here, two_processes):
+    parent, begun = os.getpid(), []
+
+    def work():
+        begun.append(time.sleep(0.1))
+        if (os.getpid() == parent) == here:
+            raise ValueError("a bad scene")
+
+    with pytest.raises(ValueError, match="a bad scene"):
+        _shared(work, [()] * 600, helpers=1)
+    assert len(begun) < 500
+    assert _shared(abs, [(-n,) for n in range(40)], helpers=1) == list(range(40))
+
+
+def test_each_process_has_one_thread_and_collects_its_garbage(two_processes):
+    def state():
+        time.sleep(0.1)
+        return os.getpid(), gc.isenabled(), torch.get_num_threads()
+
+    states = set(_shared(state, [()] * 4, helpers=1))
+    assert len(states) == 2 and {state[1:] for state in states} == {(True, 1)}
 
 
 def test_a_users_own_code_stays_in_this_process(two_processes):
@@ -137,3 +168,45 @@ def test_the_normal_matrix_of_stacked_and_of_sampled_frequencies(receivers):
     exact = jacobian.adjoint(jacobian(change))
     assert (jacobian.normal(change) - exact).norm() < 1e-5 * exact.norm()
     assert (jacobian.sampled(range(2, 45, 5)).normal(change) - exact).norm() < 0.02 * exact.norm()
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.floats(0.01, 0.03), st.floats(-0.015, 0.015), st.sampled_from([1e-2, 1e-3, 1e-5]))
+def test_a_truncated_jacobian_has_fewer_modes_and_loses_only_its_share(radius, x, share):
+    physics = isp.Physics(
+        RIG.replace(wavelength=[0.1, 0.05], receivers=isp.ring(60, 0.5), mask=None)
+    )
+    chi = torch.tensor(0.8 * disk_coverage(RIG, radius, (x, 0))).to(torch.complex64)
+    whole = physics.linearise(physics.solve(chi)).within(chi != 0)
+    truncated = whole.truncated(share)
+    assert all(
+        len(a.modes) < len(b.modes) for a, b in zip(truncated.blocks, whole.blocks, strict=True)
+    )
+    kept = (truncated.sensitivity() / whole.sensitivity())[chi != 0].mean()
+    assert 1 - 2 * share < kept <= 1
+    exact = whole.normal(chi)
+    assert (truncated.normal(chi) - exact).norm() < share**0.5 * exact.norm()
+    white = whitened(whole)[0]
+    assert torch.equal(white.truncated(share).normal(chi), white.normal(chi))
+
+
+@pytest.mark.parametrize(("share", "bands"), [(0.9, [8]), (0, [2, 8])])
+def test_frequencies_all_join_once_the_image_predicts_the_highest(share, bands, monkeypatch):
+    rig, seen, begin = SWEEP.at(range(0, 45, 6)), [], LevenbergMarquardt.__init__
+    scene = scenes_of(rig, isp.simulate(rig, CHI, 1).e_sca_mea[None])[0]
+    fit = LevenbergMarquardt(TRIAL, scene, share * torch.tensor(CHI)).fit
+    monkeypatch.setattr(
+        LevenbergMarquardt, "__init__", lambda *a: seen.append(len(a[2].physics.ops)) or begin(*a)
+    )
+    assert np.linalg.norm(hop(scene, fit, 0, TRIAL, 10).chi.numpy() - CHI) < 0.15 * np.linalg.norm(
+        CHI
+    )
+    assert seen == bands
+
+
+def test_an_image_and_its_operators_stay_usable_under_autograd():
+    physics = isp.Physics(RIG.replace(wavelength=0.0987, receivers=isp.ring(31, 0.5), mask=None))
+    data = physics.solve(torch.tensor(CHI)).data
+    chi = isp.reconstruct(physics, data, "gauss_newton").chi.requires_grad_()
+    physics.linearise(physics.solve(chi))(chi).abs().sum().backward()
+    assert chi.grad.isfinite().all() and chi.grad.any()
