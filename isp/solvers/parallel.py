@@ -12,6 +12,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import FunctionType
 from typing import Any, TypeVar
 
@@ -26,6 +29,7 @@ KEPT = 300  # seconds for which an idle process waits for another call
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 INSTALLED = {"isp", "numpy", "torch", *sys.stdlib_module_names}
 T = TypeVar("T")
+_helpers: dict[int, Any] = {}
 
 
 def for_each(work: Callable[..., T], scenes: Iterable[Problem], *others: Iterable[Any]) -> list[T]:
@@ -42,30 +46,44 @@ def for_each(work: Callable[..., T], scenes: Iterable[Problem], *others: Iterabl
 
 def _shared(work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], helpers: int) -> list[T]:
     """This process and its helpers each take the next job, so work goes on while they start."""
-    from joblib.externals.loky import get_reusable_executor  # slow to import
-
-    pool = get_reusable_executor(helpers, timeout=KEPT, initializer=gc.disable, env=ONE_THREAD)
     waiting, results = iter(range(len(jobs))), dict[int, T]()
 
-    def feed() -> None:
+    def feed(number: int, stored: Path) -> None:
         try:
+            helper = _helper(number)
             for n in waiting:
-                results[n] = pool.submit(_in_helper, work, *map(_alone, jobs[n])).result()
+                results[n] = helper.submit(_in_helper, stored, *map(_alone, jobs[n])).result()
         finally:
             deque(waiting, 0)  # after an error, no one takes another
 
-    with ThreadPoolExecutor(helpers) as threads, _one_thread():
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(helpers) as threads, _one_thread():
+        # `work` may hold a network, which would take longer to send with each job.
+        (stored := Path(folder, "work")).write_bytes(pickle.dumps(work))
         try:
-            feeders = [threads.submit(feed) for _ in range(helpers)]
+            feeders = [threads.submit(feed, number, stored) for number in range(helpers)]
             for n in waiting:
                 with progress.part(f"{len(results)} of {len(jobs)} scenes"):
                     results[n] = work(*jobs[n])
             for feeder in feeders:
                 feeder.result()
         except BaseException:
-            pool.shutdown(kill_workers=True)
+            deque(waiting, 0)
+            for helper in list(_helpers.values()):
+                helper.shutdown(kill_workers=True)
             raise
     return [results[n] for n in range(len(jobs))]
+
+
+def _helper(number: int) -> Any:
+    """The executor of one process. joblib's reusable one is left to the user's own calls."""
+    from joblib.externals.loky import ProcessPoolExecutor  # slow to import
+
+    try:
+        _helpers[number].submit(int).result()
+    except (KeyError, RuntimeError):  # there is none, or it has been stopped
+        options = {"timeout": KEPT, "initializer": gc.disable, "env": ONE_THREAD}
+        _helpers[number] = ProcessPoolExecutor(1, **options)
+    return _helpers[number]
 
 
 @contextmanager
@@ -79,11 +97,17 @@ def _one_thread() -> Iterator[None]:
 
 
 @torch.no_grad()
-def _in_helper(work: Callable[..., T], *arguments: Any) -> T:
-    if not gc.isenabled():  # it was off during the imports, which it slows by a third
+def _in_helper(stored: Path, *arguments: Any) -> Any:
+    return _read(stored)(*arguments)
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path) -> Callable[..., Any]:
+    work = pickle.loads(path.read_bytes())
+    if not gc.isenabled():  # it was off during a new helper's imports, which it slows by a third
         gc.freeze()
         gc.enable()
-    return work(*arguments)
+    return work
 
 
 def _alone(value: Any) -> Any:

@@ -6,10 +6,12 @@ import pickle
 import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from joblib import Parallel, delayed, wrap_non_picklable_objects
 
 import isp
 from isp.data.checkpoints import save_network
@@ -68,7 +70,7 @@ def test_an_error_in_any_process_ends_the_call_and_not_the_next(here, two_proces
             raise ValueError("a bad scene")
 
     with pytest.raises(ValueError, match="a bad scene"):
-        _shared(work, [()] * 600, helpers=1)
+        _shared(wrap_non_picklable_objects(work), [()] * 600, helpers=1)
     assert len(begun) < 500
     assert _shared(abs, [(-n,) for n in range(40)], helpers=1) == list(range(40))
 
@@ -78,8 +80,31 @@ def test_each_process_has_one_thread_and_collects_its_garbage(two_processes):
         time.sleep(0.1)
         return os.getpid(), gc.isenabled(), torch.get_num_threads()
 
-    states = set(_shared(state, [()] * 4, helpers=1))
+    states = set(_shared(wrap_non_picklable_objects(state), [()] * 4, helpers=1))
     assert len(states) == 2 and {state[1:] for state in states} == {(True, 1)}
+
+
+def test_a_helper_gets_the_work_once_a_call(two_processes):
+    def work(calls=[]):  # noqa: B006
+        calls.append(time.sleep(0.05))
+        return os.getpid(), len(calls)
+
+    _shared(wrap_non_picklable_objects(lambda: time.sleep(0.05)), [()] * 4, helpers=1)  # starts it
+    counts = _shared(wrap_non_picklable_objects(work), [()] * 30, helpers=1)
+    theirs = [count for pid, count in counts if pid != os.getpid()]
+    assert len(theirs) > 1 and theirs == list(range(1, len(theirs) + 1))
+
+
+def test_helpers_survive_a_users_joblib_and_are_replaced_once_killed(two_processes):
+    def helper():
+        work = wrap_non_picklable_objects(lambda: time.sleep(0.1) or os.getpid())
+        return (set(_shared(work, [()] * 4, helpers=1)) - {os.getpid()}).pop()
+
+    first = helper()
+    assert Parallel(2)(delayed(abs)(-n) for n in range(2)) == [0, 1]
+    assert helper() == first
+    psutil.Process(first).kill()
+    assert helper() != first
 
 
 def test_a_users_own_code_stays_in_this_process(two_processes):
