@@ -29,7 +29,7 @@ class GaussNewton:
     settles the matter, again from CSI's answer.
 
     Args:
-        iterations: most steps with all frequencies.
+        iterations: most steps with all frequencies, besides those that hopping did not need.
         inner: FISTA iterations a step.
         smoothing: the prior's weight.
         lossy: whether Im chi may differ from 0.

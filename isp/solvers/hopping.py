@@ -21,18 +21,18 @@ def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) ->
     """Bring in the frequencies past the `known` lowest, a few at a time, and then fit them all.
 
     Once the image predicts the highest frequency, it is in the right basin, and the rest join.
+    The last stage may then take the steps of those that it saved.
     """
-    for count in (n for n in hops(len(scene.physics.ops))[:-1] if n > known):
-        if _predicts(scene.highest().made_of(fit.material), fit.chi):
-            break
-        band = scene.lowest(count).made_of(fit.material)
+    ahead = [count for count in hops(len(scene.physics.ops))[:-1] if count > known]
+    while ahead and not _predicts(scene.highest().made_of(fit.material), fit.chi):
+        band = scene.lowest(ahead.pop(0)).made_of(fit.material)
         descent = LevenbergMarquardt(settings, band, fit.chi, fit.history).run(STEPS_A_HOP)
         # Higher frequencies would lead an image astray that does not yet fit these.
         for _ in range(steps):
             if descent.unexplained > READY_TO_HOP:
                 descent.run(1)
         fit = descent.fit
-    whole = scene.made_of(fit.material)
+    whole, steps = scene.made_of(fit.material), steps + STEPS_A_HOP * len(ahead)
     return LevenbergMarquardt(settings, whole, fit.chi, fit.history).run(steps).fit
 
 

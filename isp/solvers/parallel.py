@@ -50,9 +50,9 @@ def _shared(work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], helpers: in
 
     def feed(number: int, stored: Path) -> None:
         try:
-            helper = _helper(number)
             for n in waiting:
-                results[n] = helper.submit(_in_helper, stored, *map(_alone, jobs[n])).result()
+                task = _helper(number).submit(_in_helper, stored, *map(_alone, jobs[n]))
+                results[n] = task.result()
         finally:
             deque(waiting, 0)  # after an error, no one takes another
 
@@ -66,11 +66,12 @@ def _shared(work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], helpers: in
                     results[n] = work(*jobs[n])
             for feeder in feeders:
                 feeder.result()
-        except BaseException:
-            deque(waiting, 0)
+        except (KeyboardInterrupt, SystemExit):  # which must not wait for a scene
             for helper in list(_helpers.values()):
                 helper.shutdown(kill_workers=True)
             raise
+        finally:
+            deque(waiting, 0)
     return [results[n] for n in range(len(jobs))]
 
 
