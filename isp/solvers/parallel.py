@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from multiprocessing import parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FunctionType
@@ -36,10 +37,12 @@ def for_each(work: Callable[..., T], scenes: Iterable[Problem], *others: Iterabl
     """`list(map(work, scenes, *others))`, in as many processes as torch has threads.
 
     Work that involves a user's own code stays here: a process could hold an earlier edit of it.
+    So does work in a child process, whose parent has shared out the cores already.
     """
     jobs = list(zip(scenes, *others, strict=True))
     processes = min(torch.get_num_threads(), len(jobs) // SCENES_A_PROCESS)
-    if processes < 2 or not jobs[0][0].data.is_cpu or not _portable((work, jobs[0])):
+    alone = processes < 2 or parent_process() or not jobs[0][0].data.is_cpu
+    if alone or not _portable((work, jobs[0])):
         return [work(*job) for job in jobs]
     return _shared(work, jobs, helpers=processes - 1)
 

@@ -1,6 +1,7 @@
 """Many scenes in one call, and many frequencies in one scene."""
 
 import gc
+import multiprocessing
 import os
 import pickle
 import time
@@ -22,7 +23,7 @@ from isp.scenes import disk_coverage
 from isp.solvers.base import Problem, Solution
 from isp.solvers.hopping import hop
 from isp.solvers.levenberg_marquardt import LevenbergMarquardt
-from isp.solvers.parallel import _alone, _shared
+from isp.solvers.parallel import _alone, _shared, for_each
 from isp.solvers.refinement import Search
 from isp.solvers.search import TRIAL
 from isp.solvers.weighting import whitened
@@ -105,6 +106,12 @@ def test_helpers_survive_a_users_joblib_and_are_replaced_once_killed(two_process
     assert helper() == first
     psutil.Process(first).kill()
     assert helper() != first
+
+
+def test_a_worker_of_the_users_own_pool_starts_no_helper(two_processes):
+    scenes = scenes_of(RIG, np.ones((4, 10, 10), np.complex64))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(for_each, (type, scenes)).get(60) == [Problem] * 4
 
 
 def test_a_users_own_code_stays_in_this_process(two_processes):
