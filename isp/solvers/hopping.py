@@ -12,7 +12,7 @@ from isp.solvers.levenberg_marquardt import Fit, LevenbergMarquardt, Settings
 
 HOPS, STEPS_A_HOP = 4, 3
 READY_TO_HOP = 0.1  # the misfit beyond the noise
-PREDICTED = 0.35  # the same, at a frequency not yet fitted. A wrong turn of phase leaves about 1
+PREDICTED = 0.35  # share of a new frequency's signal. A wrong turn of phase misses about all
 # A dense sweep's last step starts near its minimum, and has only the noise to average out.
 SWEEP, SWEEP_DAMPING = Settings(inner=60), 0.01
 
@@ -37,8 +37,9 @@ def hop(scene: Problem, fit: Fit, known: int, settings: Settings, steps: int) ->
 
 
 def _predicts(scene: Problem, chi: Tensor) -> bool:
-    state = scene.physics.solve(chi, scene.tolerance, strict=False)
-    return scene.unexplained(scene.physics.misfit(state.data, scene.data)) < PREDICTED
+    predicted = scene.physics.solve(chi, scene.tolerance, strict=False).data
+    left = scene.unexplained(scene.physics.misfit(predicted, scene.data))
+    return left < PREDICTED * scene.unexplained(scene.noise.new_ones(1))  # what no object leaves
 
 
 def by_few_frequencies(solve: Callable[..., Fit], scene: Problem, *arguments: Any) -> Fit:

@@ -222,10 +222,18 @@ def test_a_truncated_jacobian_has_fewer_modes_and_loses_only_its_share(radius, x
     assert torch.equal(white.truncated(share).normal(chi), white.normal(chi))
 
 
-@pytest.mark.parametrize(("share", "bands"), [(0.9, [8]), (0, [2, 8])])
-def test_frequencies_all_join_once_the_image_predicts_the_highest(share, bands, monkeypatch):
+@pytest.mark.parametrize(
+    ("share", "top_snr", "bands"), [(0.9, None, [8]), (0, None, [2, 8]), (0, -20, [2, 4, 6, 8])]
+)
+def test_frequencies_all_join_once_the_image_predicts_the_highest(
+    share, top_snr, bands, monkeypatch
+):
     rig, seen, begin = SWEEP.at(range(0, 45, 6)), [], LevenbergMarquardt.__init__
-    scene = scenes_of(rig, isp.simulate(rig, CHI, 1).e_sca_mea[None])[0]
+    data = isp.simulate(rig, CHI, 1).e_sca_mea
+    data[-1] = isp.add_noise(rig, data, top_snr, seed=0)[-1]
+    scene = scenes_of(rig, data[None])[0]
+    if top_snr:  # a frequency that is all noise vouches for nothing
+        scene.noise[-1] = 1
     fit = LevenbergMarquardt(TRIAL, scene, share * torch.tensor(CHI)).fit
     monkeypatch.setattr(
         LevenbergMarquardt, "__init__", lambda *a: seen.append(len(a[2].physics.ops)) or begin(*a)
