@@ -111,6 +111,8 @@ class Backend(backend_registration._DummyBackendModule):
 def install():
     backend_registration._setup_privateuseone_for_python_backend(NAME, Backend())
     torch.autograd.set_multithreading_enabled(False)
+    # A wrapper's views fail in inference mode, so here that mode only turns gradients off.
+    torch._C._InferenceMode = lambda mode: torch.set_grad_enabled(not mode)
     Literals().__enter__()
     Factories().__enter__()
     return torch.device(NAME, 0)
