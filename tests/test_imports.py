@@ -88,5 +88,7 @@ def test_help_and_typos_are_answered_without_torch(command, option, answer):
 
 
 def test_a_command_spares_its_imports_the_garbage_collector_and_nothing_after_them():
-    state = "print(gc.isenabled(), gc.get_freeze_count() > 100_000)"
-    assert loaded(f"import gc, isp.cli; isp.cli._loaded('invert'); {state}")[0] == "True True\n"
+    count = "gc.get_stats()[0]['collections']"
+    code = f"import gc, isp.cli; before = {count}; isp.cli._loaded('invert')"
+    state = f"print(gc.isenabled(), gc.get_freeze_count() > 100_000, {count} - before < 9)"
+    assert loaded(f"{code}; {state}")[0] == "True True True\n"

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import time
+from functools import cached_property
 
 import numpy as np
 import psutil
@@ -13,11 +14,13 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from joblib import Parallel, delayed, wrap_non_picklable_objects
+from torch.utils._pytree import tree_leaves
 
 import isp
 from isp.data.checkpoints import save_network
 from isp.models import Network
 from isp.physics.material import Material
+from isp.physics.operators import derived
 from isp.physics.state import Scattering
 from isp.scenes import disk_coverage
 from isp.solvers.base import Problem, Solution
@@ -250,3 +253,22 @@ def test_an_image_and_its_operators_stay_usable_under_autograd():
     chi = isp.reconstruct(physics, data, "gauss_newton").chi.requires_grad_()
     physics.linearise(physics.solve(chi))(chi).abs().sum().backward()
     assert chi.grad.isfinite().all() and chi.grad.any()
+
+
+@pytest.mark.parametrize("polarisation", ["TM", "TE"])
+def test_no_table_that_is_first_made_in_inference_mode_is_an_inference_tensor(polarisation):
+    rig = RIG.replace(
+        wavelength=[0.0913], receivers=isp.ring(200, 0.5), mask=None, polarisation=polarisation
+    )
+    with torch.inference_mode():
+        green = isp.Physics(rig).ops
+        (ops,) = green
+        tables = [
+            getattr(owner, name)
+            for owner in (green, ops, ops.sources, ops.receivers, ops.polarisation)
+            for name, member in vars(type(owner)).items()
+            if isinstance(member, cached_property)
+        ]
+        tables += [ops.kernel, derived(lambda ops: ops.e_inc * 2)(ops)]
+    tensors = [leaf for leaf in tree_leaves(tables) if torch.is_tensor(leaf)]
+    assert len(tensors) > 9 and not any(map(torch.is_inference, tensors))
