@@ -126,9 +126,9 @@ def test_memory_is_that_of_the_device(cards, monkeypatch):
     with pytest.raises(ValueError, match=r"2.00 GB of memory on cuda:0, and only 1.00 GB"):
         devices.fits("it", 2e9, torch.device("cuda", 0))
     ops, chi = operators(RIG), torch.ones(1, 16, 16)
-    assert _choose(ops, chi, "auto")[0] == [True]
+    assert _choose(ops, chi, [256], "auto")[0] == [True]
     monkeypatch.setattr(devices, "memory", lambda device: 1e5)
-    assert _choose(ops, chi, "auto")[0] == [False]
+    assert _choose(ops, chi, [256], "auto")[0] == [False]
     for work in (RIG.replace(pixels=17), RIG):
         with pytest.raises(ValueError, match=r"only 0.10 MB"):
             _ = isp.simulate(work, torch.zeros(40, work.pixels, work.pixels), 1).e_tot
