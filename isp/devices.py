@@ -3,7 +3,7 @@
 import re
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
@@ -67,6 +67,11 @@ def least_busy(gpus: list[torch.device], locks: Path) -> Iterator[torch.device]:
         with held:
             yield gpus[seat % len(gpus)]
         return
+
+
+def sent(indices: Sequence[int], device: torch.device) -> torch.Tensor:
+    """Indices on the device. Indexing by a list would wait for all the work that a GPU has left."""
+    return torch.tensor(indices).to(device, non_blocking=True)
 
 
 def describe(device: torch.device) -> str:

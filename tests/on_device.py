@@ -82,8 +82,8 @@ def lab(geometry, contrast, options, device):
     return result.metal.float() if result.metal.any() else result.chi * (1 + result.std.mean())
 
 
-def train(loss, model, input, device):
-    """The change of the weights in one step."""
+def trained(loss, model, input, device, steps=1, graphed=False):
+    """A network after some steps, each on other noise and views."""
     chi = disks(RIG)
     fields = isp.simulate(RIG, chi, 1)
     intensity, snr = fields.e_tot.abs().square().sum((1, 2)), torch.tensor([80.0, 90.0])
@@ -94,11 +94,20 @@ def train(loss, model, input, device):
     kind = OnOwnGuesses if isinstance(network.model, Corrector) else Reconstructor
     module = kind(network, loss, partial(Muon, lr=1e-2), warmup_decay, 3000).to(device)
     optimizer = module.optimizers_for(10, 1)["optimizer"]
-    objective = module.training_step(module.transfer_batch_to_device(samples, device, 0))["loss"]
-    objective.backward()
-    module.on_before_optimizer_step(optimizer)
-    optimizer.step()
-    return torch.cat([weight.grad.flatten() for weight in network.parameters()])
+    module.graphed = graphed
+    for step in range(steps):
+        batch = samples._replace(seeds=[step + 1, 9], snr=snr - 30 * step, views=[0, 1 - step % 2])
+        optimizer.zero_grad()
+        module.training_step(module.transfer_batch_to_device(batch, device, 0))["loss"].backward()
+        module.on_before_optimizer_step(optimizer)
+        optimizer.step()
+    assert (module.graphs is not None) == graphed
+    return network
+
+
+def train(*arguments):
+    """The gradient of one step."""
+    return torch.cat([weight.grad.flatten() for weight in trained(*arguments).parameters()])
 
 
 CASES = {

@@ -9,11 +9,18 @@ from types import SimpleNamespace
 import pytest
 import torch
 from omegaconf import OmegaConf
+from pytorch_lightning.callbacks import BackboneFinetuning, EarlyStopping
 
 import isp
-from isp import devices, jobs
+from isp import devices, jobs, losses
+from isp.models import Network
 from isp.physics.equation import _choose
 from isp.physics.operators import operators
+from isp.training.callbacks import Record
+from isp.training.fit import make_trainer
+from isp.training.graphs import is_steady
+from isp.training.module import Reconstructor
+from isp.training.optimizers import Muon, warmup_decay
 from tests import on_device
 from tests.forked import RIG, TINY
 
@@ -68,8 +75,70 @@ def test_tf32_moves_no_score_on_cuda(tf32):
     )
 
 
+def try_out(parts, examples):
+    """What capturing graphs does, less the graphs."""
+    for part, arguments in zip(parts, examples, strict=True):
+        part(*arguments)
+    return parts
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
+@pytest.mark.parametrize(
+    "parts",
+    [
+        (losses.ContrastLoss(), "UNet", "SourceImages"),
+        (losses.RootLoss(), "ResidualUNet", "BackPropagation"),
+        (losses.CurrentLoss(), "ResidualUNet", "SourceImages"),
+        (losses.FieldLoss(), "UNet", "BackPropagation"),
+    ],
+)
+def test_cuda_graphs_train_as_plain_steps_do(parts, device, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setattr(torch.cuda, "make_graphed_callables", try_out)
+    with devices.full_precision():
+        plain, graphed = (
+            on_device.trained(*parts, torch.device(device), 3, graphed).state_dict()
+            for graphed in (False, True)
+        )
+    torch.testing.assert_close(graphed, plain, atol=1e-3, rtol=1e-3)
+
+
+class Annealed(losses.ContrastLoss):
+    """It might count its calls, which a graph would not."""
+
+
+@pytest.mark.parametrize(
+    ("change", "steady"),
+    [
+        ({}, True),
+        ({"callbacks": [EarlyStopping("val/mse")]}, True),
+        ({"loss": Annealed()}, False),
+        ({"loss": losses.MeasurementLoss()}, False),
+        ({"callbacks": [BackboneFinetuning()]}, False),
+        ({"method": torch.optim.LBFGS}, False),
+        ({"accumulate_grad_batches": 2}, False),
+    ],
+)
+def test_only_a_step_that_cannot_change_is_replayed_as_a_graph(change, steady, tmp_path):
+    parts = {"_target_": "isp.models.BackPropagation"}, {"_target_": "isp.models.UNet"}
+    network = Network(RIG, *parts)
+    options = {"epochs": 1, "precision": "32-true", "devices": 1, "num_nodes": 1} | change
+    loss, method = options.pop("loss", losses.ContrastLoss()), options.pop("method", Muon)
+    callbacks, cpu = options.pop("callbacks", []), torch.device("cpu")
+    module = Reconstructor(network, loss, method, warmup_decay)
+    trainer = make_trainer(module, Record(), tmp_path, cpu, 0, options, callbacks)
+    assert is_steady(trainer, network, loss, method(network.parameters(), lr=1e-3)) == steady
+
+
 @on_a_gpu
-@pytest.mark.parametrize("options", ["loss=field", "loss=measurement model=unrolled"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "loss=field",  # as CUDA graphs
+        "model_input=dominant_current",  # compiled
+        "loss=measurement model=unrolled trainer.compile=false",
+    ],
+)
 def test_a_whole_run_on_cuda(run, options):
     assert "Device: cuda" in run("train", *TINY, "trainer=gpu", *options.split())
 

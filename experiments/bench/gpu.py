@@ -16,7 +16,7 @@ from experiments.bench.report import Row, quantity
 from isp import devices
 from isp.files import read_json
 
-TESTS_CAP, TRAINING_CAP = 240, 300  # seconds, so that all ends within ten minutes
+TESTS_CAP, TRAINING_CAP = 300, 240  # seconds, so that all ends within ten minutes
 
 
 def gpu(settings: Settings) -> Iterator[Row]:

@@ -27,6 +27,7 @@ from isp.solvers import BP, Learned
 from isp.training.callbacks import History, Record
 from isp.training.datamodule import ScatteringData
 from isp.training.fit import LAST, fit, make_trainer, require_compiler
+from isp.training.graphs import is_steady
 from isp.training.memory import require_room
 from isp.training.module import Reconstructor
 from isp.training.own_guesses import OnOwnGuesses
@@ -75,14 +76,15 @@ def run(config: DictConfig, device: torch.device) -> None:
         return make_trainer(module, record, folder, device, config.seed, options, extra, logger)
 
     # A bad option should fail now, not after the simulation.
-    module.optimizers_for(1, 1)
-    trainer(Path(), Record())
+    method = module.optimizers_for(1, 1)["optimizer"]
+    trial = trainer(Path(), Record())
+    module.graphed = device.type == "cuda" and is_steady(trial, network, loss, method)
     inputs = {"scenes and geometry": digest([train.key, val.key, test.key])}
     inputs |= own_code([values.get(group) for group in CODE])
     if initial is not None:
         inputs["the initial weights"] = file_digest(init_path(config))
     output = Output(config, inputs, FILES, OTHER_FILES)
-    if compiled and not output.finished:
+    if compiled and not (module.graphed or output.finished):
         require_compiler(device)
         network.compile_model()
 

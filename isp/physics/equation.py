@@ -23,8 +23,8 @@ MAX_CYCLES = 6  # restarts of GMRES, or refinements of a direct solve
 CPU_BATCH_BYTES = 24e6  # of matrices factored together, so that they stay in the cache
 # A GPU waits for each small operation, so it gains from fewer, more padded batches, and from
 # factoring: the waits of one GMRES solve cost it as much as this many operations.
-PADDING = {True: 1.1, False: 1.35}  # the largest support in a batch over the least, by is_cpu
-GPU_KRYLOV_DELAY = 1e12
+PADDING = {True: 1.1, False: 1.6}  # the largest support in a batch over the least, by is_cpu
+GPU_KRYLOV_DELAY = 5e10  # on an H100 the two take the same time near 3,000 cells
 
 
 class ConvergenceError(ValueError):

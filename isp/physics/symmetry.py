@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from isp.devices import sent
 from isp.physics.geometry import Geometry
 
 
@@ -34,7 +35,8 @@ class Symmetry:
 
     def measurements(self, values: Tensor) -> Tensor:
         """Move measurements (..., S, R)."""
-        return values[..., self.sources, :][..., self.receivers]
+        sources, receivers = (sent(n, values.device) for n in (self.sources, self.receivers))
+        return values[..., sources[:, None], receivers]
 
 
 @lru_cache(maxsize=24)

@@ -78,10 +78,11 @@ class Batches(Dataset[Samples]):
 
     def __getitem__(self, item: tuple[int, list[int]]) -> Samples:
         epoch, indices = item
-        arrays = {
-            name: self.held[name][indices] if self.held else self.scenes.read(name, indices)
-            for name in self.names
-        }
+        if self.held:
+            rows = devices.sent(indices, self.held["e_sca_mea"].device)
+            arrays = {name: values[rows] for name, values in self.held.items()}
+        else:
+            arrays = {name: self.scenes.read(name, indices) for name in self.names}
         stream = TRAINING if self.scenes.split == "train" else VALIDATION
         seeds = [seed_of(self.seed, stream, epoch, index) for index in indices]
         rngs = [np.random.default_rng(seed) for seed in seeds]
@@ -115,7 +116,7 @@ class ScatteringData(pl.LightningDataModule):
     Args:
         snr: in dB: None, a number, or a range from which each sample draws its own.
         augment: show each scene in a random one of the geometry's symmetric views.
-        preload: hold the training arrays on the device, in place of streaming them.
+        preload: hold both sets' arrays on the device, in place of streaming them.
 
     Attributes:
         epoch: returns how many epochs have ended.
@@ -145,8 +146,8 @@ class ScatteringData(pl.LightningDataModule):
     def train_dataloader(self) -> DataLoader:
         trainer = self.trainer
         assert trainer is not None
-        if self.preload:
-            self.train.preload(trainer.strategy.root_device)
+        for batches in (self.train, self.val) if self.preload else ():
+            batches.preload(trainer.strategy.root_device)
         order = EpochOrder(
             len(self.train.scenes),
             self.batch_size,

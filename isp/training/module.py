@@ -17,6 +17,7 @@ from isp.physics.noise import noisy
 from isp.physics.physics import Physics
 from isp.physics.symmetry import symmetries
 from isp.training.datamodule import Samples
+from isp.training.graphs import Graphs
 
 
 class Reconstructor(pl.LightningModule):
@@ -26,6 +27,9 @@ class Reconstructor(pl.LightningModule):
         optimizer: makes the optimiser from the parameters.
         schedule: makes a per-step scheduler from (optimizer, steps, epochs).
         clip: the gradient's largest norm.
+
+    Attributes:
+        graphed: whether training steps are replayed as CUDA graphs.
     """
 
     def __init__(
@@ -40,6 +44,11 @@ class Reconstructor(pl.LightningModule):
         self.network, self.loss, self.clip = network, loss, clip
         self.make_optimizer, self.make_schedule = optimizer, schedule
         self.physics: Physics | None = None  # made on the first batch's device
+        self.graphed = False
+        self.graphs: Graphs | None = None  # made from the first batch, if `graphed`
+
+    def on_train_end(self) -> None:
+        self.graphs = None
 
     def observe(self, samples: Samples) -> Batch:
         """What the loss may read: noise is added, and volume fields that were not read derived."""
@@ -75,18 +84,25 @@ class Reconstructor(pl.LightningModule):
         """chi_hat, seen from each sample's view and moved back, so that the batch need not move."""
         batch = self.observe(samples)
         if not any(samples.views):
-            return self.network(batch.e_sca_mea, batch.physics), batch
+            return self._image(batch.e_sca_mea, batch), batch
         views = [symmetries(self.network.geometry)[view] for view in samples.views]
         moved = [view.measurements(m) for view, m in zip(views, batch.e_sca_mea, strict=True)]
-        chi = self.network(torch.stack(moved), batch.physics)
+        chi = self._image(torch.stack(moved), batch)
         return torch.stack([view.restore(c) for view, c in zip(views, chi, strict=True)]), batch
+
+    def _image(self, e_sca_mea: Tensor, batch: Batch) -> Tensor:
+        if not (self.graphed and self.training):
+            return self.network(e_sca_mea, batch.physics)
+        self.graphs = self.graphs or Graphs(self.network, self._loss, batch)
+        return self.graphs.network(e_sca_mea)
 
     def predict(self, samples: Samples) -> tuple[Tensor, Batch]:
         """What a training step scores."""
         return self(samples)
 
     def training_step(self, samples: Samples) -> dict[str, Tensor]:
-        objective, terms = self._loss(*self.predict(samples))
+        chi_hat, batch = self.predict(samples)
+        objective, terms = (self.graphs.loss if self.graphs else self._loss)(chi_hat, batch)
         return {"loss": objective, **{k: v.detach() for k, v in terms.items() if k != "loss"}}
 
     def validation_step(self, samples: Samples) -> None:
