@@ -1,9 +1,9 @@
 # Targets that run Python depend on $(VENV) and call $(PYTHON).
 PYTHON := .venv/bin/python
 VENV := .venv/.installed
-BASE_PYTHON ?= python3
+BASE_PYTHON ?= python$(shell cat .python-version)
 # The tested torch. Add pip's options here to take a CPU build, which saves several GB.
-TORCH ?= torch==2.13.0
+TORCH ?= torch==2.16.0
 
 PYTEST ?= -n auto --maxprocesses 4 --dist loadfile
 

@@ -1,7 +1,7 @@
 # `make bench` runs every section. Choose some with BENCH="digit full", or give BENCH=--thorough.
 # PUBLIC=folder adds the sections on measured data.
 PEERS ?= .venv-peers
-PEERS_TORCH ?= torch==2.13.0
+PEERS_TORCH ?= torch==2.16.0
 
 .PHONY: bench gpu
 bench: $(VENV) $(PEERS)/.installed

@@ -3,6 +3,7 @@
 Nothing here imports torch, so `--help` and a mistyped option are answered at once.
 """
 
+import argparse
 import gc
 import os
 import re
@@ -49,6 +50,8 @@ def main(command: str) -> None:
         signal.signal(number, _terminate)
     sys.unraisablehook = _resend_exit
     sys.argv[1:] = _spelled_for_hydra(command, sys.argv[1:])
+    # Since Python 3.14, argparse refuses a help text that is not a string, and Hydra 1.3 has one.
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     with _short_errors():
         hydra.main(str(CONF), command, version_base="1.3")(_job)()
 
