@@ -6,6 +6,8 @@ BASE_PYTHON ?= python$(shell cat .python-version)
 TORCH ?= torch==2.16.0
 
 PYTEST ?= -n auto --maxprocesses 4 --dist loadfile
+# Tests run side by side. The few that start more threads must not spin while they wait for a core.
+SHARING := OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive
 
 .PHONY: run test lint lowest docs pictures
 
@@ -13,7 +15,7 @@ run: $(VENV)
 	$(PYTHON) -m isp.train loss=current snr=20
 
 test: $(VENV)
-	OMP_NUM_THREADS=1 $(PYTHON) -m pytest $(PYTEST)
+	$(SHARING) $(PYTHON) -m pytest $(PYTEST)
 
 lint: $(VENV)
 	$(PYTHON) -m ruff check .
@@ -32,7 +34,7 @@ pictures: $(VENV)
 lowest: $(VENV)
 	$(PYTHON) -m uv venv --clear --python $(PYTHON) .venv-lowest
 	$(PYTHON) -m uv pip install --python .venv-lowest --resolution lowest-direct -e ".[test]"
-	OMP_NUM_THREADS=1 .venv-lowest/bin/python -m pytest $(PYTEST)
+	$(SHARING) .venv-lowest/bin/python -m pytest $(PYTEST)
 
 $(PYTHON):
 	$(BASE_PYTHON) -m venv .venv

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -31,10 +31,9 @@ PICTURES = (".png", ".pdf", ".svg")
 VERDICT = ("misfit", "converged", "trusted")
 SOLVED_TO_PRINT = 16  # scenes, at most, so that printing takes seconds
 MISFIT_TOLERANCE = 1e-3  # of the forward solve behind a misfit
-T = TypeVar("T")
 
 
-def _solving(method: Callable[..., T]) -> Callable[..., T]:
+def _solving[T](method: Callable[..., T]) -> Callable[..., T]:
     """Run as `reconstruct` runs a solver."""
     advice = "give fewer scenes at once, or fewer pixels"
     method = progress.shown("Judging the image")(torch.no_grad()(method))

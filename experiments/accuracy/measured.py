@@ -17,7 +17,7 @@ from experiments.accuracy.cases import (
 from experiments.accuracy.runs import Runs
 
 METHODS = ("bp", "born", "bim", "csi", "mrcsi", "som", "cie", "gauss_newton", "auto")
-Case = tuple[isp.Geometry, NDArray, NDArray]
+type Case = tuple[isp.Geometry, NDArray, NDArray]
 
 
 def solvers(runs: Runs) -> Iterator[dict[str, str]]:

@@ -16,7 +16,7 @@ from isp.scenes import disk_coverage
 SMALL = isp.Geometry(0.1, 0.17, 32, isp.ring(16, 0.5), isp.ring(16, 0.5))
 LARGE = isp.Geometry([0.14, 0.1], 0.3, 72, isp.ring(24, 0.7), isp.ring(48, 0.8))
 PLAIN = "a dielectric in TM"
-Case = tuple[isp.Geometry, NDArray, dict[str, Any]]
+type Case = tuple[isp.Geometry, NDArray, dict[str, Any]]
 
 
 def features(settings: Settings) -> Iterator[Row]:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Event, Thread
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import psutil
@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 import isp
 from isp.scenes import Digits, draw
 
-T = TypeVar("T")
 SEED = 271828  # of every scene; used nowhere else
 SCALES = ("tiny", "quick", "thorough")
 
@@ -37,7 +36,7 @@ class Settings:
             raise ValueError(f"this section reads {name}: give --public FOLDER")
         return self.public.absolute() / name
 
-    def pick(self, tiny: T, quick: T, thorough: T) -> T:
+    def pick[T](self, tiny: T, quick: T, thorough: T) -> T:
         return (tiny, quick, thorough)[SCALES.index(self.scale)]
 
     def cap(self, seconds: float) -> float:
@@ -58,7 +57,7 @@ def error(values: Any, exact: Any) -> float:
     return float(np.linalg.norm(values - exact) / np.linalg.norm(exact))
 
 
-def timed(work: Callable[[], T], patience: float = 0.5) -> tuple[float, T]:
+def timed[T](work: Callable[[], T], patience: float = 0.5) -> tuple[float, T]:
     """The median seconds, and the result, of as many calls as start within `patience` seconds."""
     laps: list[float] = []
     while not laps or sum(laps) < patience:

@@ -30,7 +30,8 @@ with open(path, "w") as file:
     json.dump(times | {"result": names["result"]}, file)
 """
 COMMAND = """
-import runpy, sys
+import argparse, runpy, sys
+argparse.ArgumentParser._check_help = lambda *_: None  # as in isp.cli, for the released code
 sys.argv[1:] = {options!r}
 try:
     runpy.run_module("isp.{name}", run_name="__main__", alter_sys=True)

@@ -17,7 +17,7 @@ from experiments.bench.report import Row
 CHOICES = {"bim": (0.001, 0.01, 0.1), "csi": (0,), "som": (10, 15)}
 ITERATIONS = {"bim": 15, "csi": 400, "som": 400}
 WAVELENGTH, SIZE, RADIUS, WAVES, RECEIVERS = 1.0, 2.0, 4.0, 16, 32
-Curve = list[tuple[float, float]]  # seconds, and the error by then
+type Curve = list[tuple[float, float]]  # seconds, and the error by then
 
 
 def classical(settings: Settings) -> Iterator[Row]:

@@ -18,8 +18,8 @@ from experiments.paper.results import (
 from isp.report.intervals import Interval, interval
 from isp.scenes import Austria
 
-Error = Callable[[str, str, float], pd.DataFrame]  # of (scenes, method, SNR); lower is better
-Margins = dict[str, pd.DataFrame]
+type Error = Callable[[str, str, float], pd.DataFrame]  # of (scenes, method, SNR); lower is better
+type Margins = dict[str, pd.DataFrame]
 
 CLEAN, NOISY, CURRENT, FIELD = NETWORKS
 LOW_CONTRAST = 0.5  # a polygon scene's largest |chi|

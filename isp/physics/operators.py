@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from functools import cached_property, wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ from isp.physics.te import TE
 from isp.physics.tm import TM, quadrature
 
 KEPT_BYTES = 400e6
-T = TypeVar("T")
 
 
 class _Symmetric(torch.autograd.Function):
@@ -216,7 +215,7 @@ def operators(geometry: Geometry, like: Tensor | None = None) -> Operators:
     return ops
 
 
-def derived(function: Callable[..., T]) -> Callable[..., T]:
+def derived[T](function: Callable[..., T]) -> Callable[..., T]:
     """Keep `function(ops, *arguments)` for as long as `ops` itself."""
 
     @wraps(function, updated=())

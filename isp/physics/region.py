@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from isp import checks
 
 REACH = 0.4  # cells from a centre: a cell that a shape only grazes stays outside it
-Inside = Callable[[NDArray, NDArray], NDArray]  # whether points (x, y), in metres, lie in a shape
+type Inside = Callable[[NDArray, NDArray], NDArray]  # whether points (x, y) in metres are inside
 
 
 def shape_of(region: Any, size: float) -> Inside:

@@ -12,7 +12,7 @@ import pandas as pd
 from isp import checks
 
 STATISTICS = ("mean", "median", "std")
-Summaries = list[dict[str, Any]]  # the rows of metrics.json
+type Summaries = list[dict[str, Any]]  # the rows of metrics.json
 
 
 class Tracker:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from isp.physics.arrays import divide, energy
 
-Map = Callable[[Tensor], Tensor]
+type Map = Callable[[Tensor], Tensor]
 POWER_STEPS = 8
 POWER_MARGIN = 1.15  # so few steps of the power iteration fall short by up to this factor
 

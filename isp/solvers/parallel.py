@@ -17,7 +17,7 @@ from multiprocessing import parent_process
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,11 +29,12 @@ SCENES_A_PROCESS = 8  # at least, to repay the seconds that it takes to start
 KEPT = 300  # seconds for which an idle process waits for another call
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")}
 INSTALLED = {"isp", "numpy", "torch", *sys.stdlib_module_names}
-T = TypeVar("T")
 _helpers: dict[int, Any] = {}
 
 
-def for_each(work: Callable[..., T], scenes: Iterable[Problem], *others: Iterable[Any]) -> list[T]:
+def for_each[T](
+    work: Callable[..., T], scenes: Iterable[Problem], *others: Iterable[Any]
+) -> list[T]:
     """`list(map(work, scenes, *others))`, in as many processes as torch has threads.
 
     Work that involves a user's own code stays here: a process could hold an earlier edit of it.
@@ -47,7 +48,7 @@ def for_each(work: Callable[..., T], scenes: Iterable[Problem], *others: Iterabl
     return _shared(work, jobs, helpers=processes - 1)
 
 
-def _shared(work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], helpers: int) -> list[T]:
+def _shared[T](work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], helpers: int) -> list[T]:
     """This process and its helpers each take the next job, so work goes on while they start."""
     waiting, results = iter(range(len(jobs))), dict[int, T]()
 

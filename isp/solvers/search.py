@@ -149,7 +149,7 @@ class Minima:
         return confirmed or self.scene.explains(fit.misfit)
 
 
-Starts = Callable[[Minima], Iterable[Tensor]]  # maps for its `lowest`, each made when asked for
+type Starts = Callable[[Minima], Iterable[Tensor]]  # maps for its `lowest`, each made on demand
 
 
 def cost(scene: Problem, chi: Tensor, misfit: Tensor) -> float:

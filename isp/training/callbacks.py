@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from isp.physics.noise import seed_of
 
-History = list[dict[str, float]]
+type History = list[dict[str, float]]
 CHECK_EVERY = 20  # steps between looks at the loss, each of which waits for the device
 
 

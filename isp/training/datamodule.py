@@ -18,7 +18,7 @@ from isp.losses import NO_TRUTH
 from isp.physics.noise import seed_of
 from isp.physics.symmetry import symmetries
 
-Scenes = SceneSet | MeasurementSet
+type Scenes = SceneSet | MeasurementSet
 SHUFFLE, TRAINING, VALIDATION = range(3)  # random streams
 START = "fork" if sys.platform == "linux" else "spawn"
 

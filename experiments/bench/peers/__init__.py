@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-Case = dict[str, Any]
+type Case = dict[str, Any]
 ROOT = Path(__file__).resolve().parents[3]
 
 

@@ -17,7 +17,7 @@ import yaml
 
 from isp import checks
 
-Loaders = dict[str, Callable[[], Any]]
+type Loaders = dict[str, Callable[[], Any]]
 YAML_SUFFIXES = (".yaml", ".yml", ".json")
 MOST_ALIASES = 20  # nested ones expand exponentially
 MATLAB_OBJECT = "it is a MATLAB object; save text as 'char' and numbers as plain arrays"
@@ -107,7 +107,8 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Callable[[], Any]]]:
 
 
 def _hdf5(file: h5py.File, matlab: bool) -> Loaders:
-    nodes, loaders = {"": file}, Loaders()
+    nodes = {"": file}
+    loaders: Loaders = {}
     file.visititems(nodes.__setitem__)  # follows no external link
     for path, node in nodes.items():
         if isinstance(node, h5py.Dataset):

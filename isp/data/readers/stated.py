@@ -18,9 +18,9 @@ from isp.physics.physics import Physics
 # Arguments of Geometry in SI units, `wavelength` always an array (F,). Any may be missing.
 # Receivers that turn with the source add `slots`, their indices (S, count) among `receivers`.
 # Once merged, `mask` is (F, S, R), `background` (F,), and `shared` has the geometry's frequencies.
-Setup = dict[str, Any]
+type Setup = dict[str, Any]
 # With fields (F, S, R) by name, as the file has them. A table's set-up has each value's `places`.
-Recording = tuple[Setup, dict[str, np.ndarray]]
+type Recording = tuple[Setup, dict[str, np.ndarray]]
 FACTS = {"sources", "receivers", "plane_waves", "amplitude", "polarisation", "time_convention"}
 TOLERANCE = 1e-3  # relative; lets c = 3e8 m/s and rounded positions pass
 KEYS = (*names.ANTENNAS, *names.SETTINGS, "mask", "pairing")
