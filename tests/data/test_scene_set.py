@@ -144,8 +144,16 @@ def test_a_scene_set_is_a_dataset_that_simulates_what_it_is_asked_for(tmp_path):
         scenes[502]
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @pytest.mark.parametrize("call", ["seek", "write", "truncate", "flush"])
-def test_a_signal_inside_hdf5_waits_until_the_file_is_closed(scenes, monkeypatch, call):
+def test_a_signal_inside_hdf5_waits_until_the_file_is_closed(scenes, monkeypatch, ctrl_c, call):
     """Each call that HDF5 makes on its stream, from creating to closing, brings a Ctrl-C."""
     streams, raised = [], []
 
