@@ -2,7 +2,6 @@
 
 import re
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import count
@@ -123,7 +122,6 @@ def full_precision() -> Iterator[None]:
             torch.set_float32_matmul_precision("highest")
         if backends.cudnn.conv.fp32_precision == "tf32":
             restore.callback(setattr, backends.cudnn, "allow_tf32", True)
-            with warnings.catch_warnings(action="ignore"):  # torch 2.9 warns, once, of the older
-                backends.cudnn.allow_tf32 = False
+            backends.cudnn.allow_tf32 = False
             backends.cudnn.conv.fp32_precision = backends.cudnn.rnn.fp32_precision = "ieee"
         yield

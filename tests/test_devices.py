@@ -42,8 +42,8 @@ def tf32():
 
 @pytest.fixture(scope="module")
 def standin():
-    if not torch.__version__.startswith("2.16."):
-        pytest.skip("the stand-in device uses private calls of torch 2.16")
+    if torch.__version__ < "2.13":
+        pytest.skip("the stand-in device uses private calls of torch 2.13 and later")
     call = [sys.executable, "-m", "tests.on_device"]
     done = subprocess.run(call, cwd=Path(__file__).parent.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
