@@ -4,6 +4,7 @@ Nothing here imports torch, so `--help` and a mistyped option are answered at on
 """
 
 import argparse
+import atexit
 import gc
 import os
 import re
@@ -102,6 +103,8 @@ def _loaded(command: str) -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
+    if "triton" in sys.modules:  # at exit, it reports each object that is still frozen as a leak
+        atexit.register(gc.unfreeze)
     return import_module("isp.jobs")
 
 

@@ -117,3 +117,7 @@ def test_a_sweep_goes_on_after_a_failed_job_and_then_fails(fork):
     message = fork.fails("evaluate", *options, "-m", "solver=bp", "test_snr=loud,20", "output=out")
     assert "got 'loud'" in message
     assert len(list(fork.folder.glob("out/*/metrics.json"))) == 1
+
+
+def test_nothing_is_printed_after_a_trainings_results(run):
+    assert run("train", *TINY, "output=run").endswith("Results: run\n")
